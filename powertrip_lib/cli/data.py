@@ -1,0 +1,41 @@
+"""`powertrip data`."""
+
+from typing import Annotated
+
+import pandas as pd
+from typer import Argument
+
+from powertrip_lib.cli.output import print_table
+from powertrip_lib.downloads import fetch, find, official_files
+from powertrip_lib.errors import unknown
+from powertrip_lib.paths import data_folders
+from powertrip_lib.workloads.catalogue import WORKLOADS
+from powertrip_lib.workloads.loading import files_present, load
+
+TRACES = "google_power"
+
+
+def data(names: Annotated[list[str] | None, Argument(help="Data sets to fetch and prepare.")] = None) -> None:
+    """List the data sets, or fetch some."""
+    known = [*WORKLOADS, TRACES]
+    for name in set(names or ()) - set(known):
+        raise unknown("data set", name, known)
+    for name in names or ():
+        if name == TRACES:
+            fetch(name)
+        else:
+            load(name)
+    folders = ", then ".join(map(str, data_folders()))
+    print_table(pd.DataFrame(map(_row, names or known)), f"Looked for in {folders}.")
+
+
+def _row(name: str) -> dict[str, str]:
+    files = find(f"{TRACES}/cell*.csv*") if name == TRACES else files_present(name)
+    if downloads := official_files(name):
+        source = downloads[0].home
+    else:
+        spec = WORKLOADS[name]
+        source = f"your own {spec.files}; else use {spec.official}" if spec.files else "comes with mlxtend"
+    megabytes = sum(path.stat().st_size for path in files) / 1e6
+    here = f"{len(files)} file{'s' * (len(files) > 1)}, {megabytes:.0f} MB" if files else "no"
+    return {"data": name, "here": here, "source": source}

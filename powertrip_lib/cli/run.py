@@ -1,0 +1,60 @@
+"""`powertrip run`."""
+
+import json
+from typing import Annotated, Any
+
+from typer import Option
+
+from powertrip_lib.cli import options
+from powertrip_lib.cli.output import print_table
+from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.experiments.sweep import Sweep, rounds_table, training_source
+from powertrip_lib.experiments.wording import describe, readable_summary
+from powertrip_lib.policies import as_policy
+from powertrip_lib.simulation import Run
+
+
+def run(
+    file: options.ScenarioFile = None,
+    profile: options.Profile = None,
+    policy: options.Policies = None,
+    seed: options.Seeds = None,
+    settings: options.Changes = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    as_json: Annotated[bool, Option("--json", help="Print every round of every run.")] = False,
+) -> None:
+    """Train with some policies and compare their time-to-accuracy."""
+    flags = {"policies": policy, "seeds": seed, "jobs": jobs, "scheduler": scheduler}
+    given = options.run_parameters(file, profile, settings, **flags)
+    plan = Sweep(given.scenario, {}, given.policies, given.seeds, given.site_counts)
+    runner = Runner(given.jobs, given.scheduler)
+    todo = plan.jobs(plan.search(training_source(runner)))
+    runs = runner.runs(todo)
+    if as_json:
+        asked = {as_policy(label): label for label in given.policies}
+        labels = [asked[policy] for policy in plan.policies for _ in plan.seeds]
+        print(json.dumps([_as_json(label, run) for label, run in zip(labels, runs, strict=True)], indent=1))
+    else:
+        run_of = dict(zip(todo, runs, strict=True))
+        table = plan.table(lambda jobs: [rounds_table(run_of[job]) for job in jobs], todo)
+        print_table(readable_summary(table), describe(given.scenario, given.seeds))
+
+
+def _as_json(label: str, run: Run) -> dict[str, Any]:
+    return {
+        "policy": label,
+        "resolved_policy": run.policy,
+        "seed": run.seed,
+        "status": run.status,
+        "reached": run.status == "reached",
+        "time_to_accuracy_s": run.time_to_accuracy_s,
+        "rounds": [
+            {
+                "sites": [run.site_names[site] for site in r.sites],
+                "seconds": r.seconds,
+                "accuracy": r.accuracy,
+            }
+            for r in run.rounds
+        ],
+    }

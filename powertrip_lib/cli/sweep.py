@@ -1,0 +1,76 @@
+"""`powertrip sweep`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from powertrip_lib.cli import options
+from powertrip_lib.cli.output import print_table
+from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.cost import estimate_sweeps
+from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.experiments.sweep import Sweep, training_source
+from powertrip_lib.experiments.wording import readable_summary
+from powertrip_lib.files import write_csv
+from powertrip_lib.readers.yaml_file import parse_settings
+
+
+def sweep(
+    file: options.ScenarioFile = None,
+    profile: options.Profile = None,
+    grid: Annotated[
+        list[str] | None, Option(metavar="KEY=A,B,...", help="Values to try. Repeat for more.")
+    ] = None,
+    policy: options.Policies = None,
+    seed: options.Seeds = None,
+    settings: options.Changes = None,
+    out: Annotated[Path | None, Option(help="Write every round of every run to this CSV file.")] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Do only share I of N, counting from 1.")] = None,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Run every policy and seed at every point of a grid. An interrupted sweep resumes."""
+    flags = {"policies": policy, "seeds": seed, "jobs": jobs, "scheduler": scheduler}
+    given = options.run_parameters(file, profile, settings, **flags)
+    plan = Sweep(given.scenario, _grid(grid or []), given.policies, given.seeds, given.site_counts)
+    if out and out.is_dir():
+        raise InputError(f"--out {out} is a folder; give a file such as {out / 'rounds.csv'}.")
+    share = _share(shard, plan) if shard else None
+    runner = Runner(given.jobs, given.scheduler)
+    if dry_run:
+        print(estimate_sweeps([plan], runner, share))
+        return
+    todo = plan.jobs()[share] if share else None
+    if todo == []:
+        print(f"Share {shard} holds no run.", file=sys.stderr)
+        return
+    table = plan.table(training_source(runner), todo)
+    if out:
+        write_csv(out, table)
+    print_table(readable_summary(table))
+    print(f"Trained {runner.trained} runs; the rest came from the store.", file=sys.stderr)
+
+
+def _grid(settings: list[str]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for setting in settings:
+        key, equals, values = (part.strip() for part in setting.partition("="))
+        if not equals or key in grid:
+            raise InputError(f"--grid {setting}: give each key once, like update_size=1GB,2GB.")
+        grid[key] = [parse_settings([f"{key}={value}"])[key] for value in values.strip("[]").split(",")]
+    return grid
+
+
+def _share(shard: str, plan: Sweep) -> slice:
+    match = re.fullmatch(r"(\d+)/(\d+)", shard)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard {shard}: write I/N with I from 1 to N, like 2/8.")
+    if plan.search_jobs():
+        raise InputError(
+            "--shard: the search for k* needs every seed. Give each policy its k, like static:k=20."
+        )
+    return slice(int(match[1]) - 1, None, int(match[2]))

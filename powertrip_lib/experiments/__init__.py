@@ -1,0 +1,1 @@
+"""Sweeps, the run store and statistics."""

@@ -1,0 +1,91 @@
+"""Trains jobs on a Dask cluster whose workers share no disk with the client.
+
+The client sends each job's sites and data, and keeps what comes back in its own store.
+"""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.job import Execution, Job
+from powertrip_lib.experiments.store import Rounds, Store
+from powertrip_lib.simulation import Run
+from powertrip_lib.training.recipe import resolve_device
+from powertrip_lib.workloads.federation import Federation
+from powertrip_lib.world.world import World
+
+CONNECT_S = 10
+WORKER_WAIT_S = 120
+JOBS_PER_WORKER = 2  # in flight, as each carries its data
+
+
+class DaskWorkers:
+    """The workers of the scheduler at an address. They need the client's versions of PowerTrip and torch."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._devices: dict[str, str] = {}
+
+    def device(self, asked: str) -> str:
+        """The kind of device that the workers would train on."""
+        if asked not in self._devices:
+            with self._connect() as client:
+                kinds = set(client.run(resolve_device, asked).values())
+            if len(kinds) != 1:
+                raise InputError(f"device: the workers at {self.address} differ. Set device to cpu or cuda.")
+            self._devices[asked] = kinds.pop()
+        return self._devices[asked]
+
+    def train(self, jobs: Mapping[int, Job], device: str, store: Store) -> Iterator[tuple[int, Run]]:
+        """Each job's number and run, as it finishes. The scheduler gives a lost worker's jobs to another."""
+        from dask.distributed import as_completed
+
+        with self._connect() as client:
+            waiting, running, expected = list(jobs.items())[::-1], as_completed(), {}
+            while waiting or expected:
+                while waiting and len(expected) < JOBS_PER_WORKER * max(len(client.nthreads()), 1):
+                    number, job = waiting.pop()
+                    here = Execution(job, device, store)
+                    expected[number] = here.about
+                    inputs = (here.world, here.federation.compact())
+                    running.add(
+                        client.submit(_Task(number, job, device, inputs), key=f"run-{number}-{client.id}")
+                    )
+                number, run, rounds, about = next(running).result()
+                if about != (wanted := expected.pop(number)):
+                    differing = ", ".join(key for key in wanted if about.get(key) != wanted[key])
+                    raise InputError(
+                        f"A worker differs from this computer in: {differing}. Install the same."
+                    )
+                store.put(rounds, about)
+                yield number, run
+
+    def _connect(self) -> Any:
+        try:
+            from dask.distributed import Client
+        except ImportError:
+            raise InputError('scheduler needs Dask. In the checkout, run: pip install ".[dask]"') from None
+        try:
+            client = Client(self.address, timeout=CONNECT_S, set_as_default=False)
+        except (OSError, ValueError):
+            raise InputError(f"scheduler: no Dask scheduler answers at {self.address}.") from None
+        try:
+            client.wait_for_workers(1, timeout=WORKER_WAIT_S)
+        except TimeoutError:
+            client.close()
+            raise InputError(f"scheduler: {self.address} has no workers. Start `dask worker`.") from None
+        return client
+
+
+class _Task:
+    """A job with its inputs. It travels as one opaque call, which the scheduler can send again."""
+
+    def __init__(self, number: int, job: Job, device: str, inputs: tuple[World, Federation]) -> None:
+        self.number, self.job, self.device, self.inputs = number, job, device, inputs
+
+    def __call__(self) -> tuple[int, Run, Rounds, dict[str, Any]]:
+        with tempfile.TemporaryDirectory() as scratch:
+            execution = Execution(self.job, self.device, Store(Path(scratch)), self.inputs)
+            return self.number, execution.run(), execution.rounds, execution.about

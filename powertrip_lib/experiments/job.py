@@ -1,0 +1,116 @@
+"""One run, taking from the store every round that it can and training the rest.
+
+The policy and the clock always run anew. That costs little, and it means that a stored result cannot go stale
+when a policy's code changes, that a run with another clock is re-timed for free when it asks for the same work,
+and that a resumed run meets its checkpoint with the policy's state exactly as it was.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from powertrip_lib.experiments.store import Rounds, Store
+from powertrip_lib.files import digest
+from powertrip_lib.policies.base import Policy
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.simulation import Outcome, Run, simulate
+from powertrip_lib.training.recipe import Recipe
+from powertrip_lib.workloads.federation import Federation, federate
+from powertrip_lib.world.work import Work
+from powertrip_lib.world.world import World, build_world
+
+if TYPE_CHECKING:
+    from powertrip_lib.training.trainer import Trainer
+
+CHECKPOINT_EVERY_S = 30.0
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run that is asked for."""
+
+    scenario: Scenario
+    policy: Policy
+    seed: int
+
+    def inputs(self) -> tuple[World, Federation]:
+        """The sites and their data."""
+        world = build_world(self.scenario, self.seed)
+        return world, federate(self.scenario, len(world.sites), self.seed)
+
+
+class Untrained(Exception):
+    """A replay met a round that the store lacks."""
+
+    def __init__(self, key: str, work: Work) -> None:
+        self.key, self.work = key, work
+
+
+class Execution:
+    """Carries out a job once. Afterwards `rounds` holds what the store keeps of it."""
+
+    def __init__(
+        self, job: Job, device: str, store: Store, inputs: tuple[World, Federation] | None = None
+    ) -> None:
+        self.job, self.store = job, store
+        self.world, self.federation = inputs or job.inputs()
+        self.recipe = Recipe.of(job.scenario, job.seed, device)
+        self.about = self.recipe.identity() | {"data": self.federation.fingerprint}
+        self.rounds: Rounds = {}
+        self._key = digest(self.about)
+        self._known: Rounds = {}
+        self._works: list[Work] = []
+        self._trainer: Trainer | None = None
+        self._checkpoint: list[str] = []
+        self._checkpoint_time = time.monotonic()
+
+    def replay(self) -> Run:
+        """The run from stored rounds alone, or `Untrained`."""
+        return simulate(self.world, self.federation.samples, self.job.policy, self.job.seed, self._recall)
+
+    def run(self) -> Run:
+        """The run, training and storing what is new."""
+        result = simulate(self.world, self.federation.samples, self.job.policy, self.job.seed, self._obtain)
+        if self._trainer:
+            self.store.put(self.rounds, self.about)
+            self._move_checkpoint([])
+        return result
+
+    def _recall(self, work: Work) -> Outcome:
+        self._key = digest(self._key, work.sites, work.steps, work.batch, work.weight, work.merged)
+        if not self._works:
+            self._known = self.store.outcomes(self._key)
+        self._works.append(work)
+        if self._trainer or self._key not in self._known:
+            raise Untrained(self._key, work)
+        self.rounds[self._key] = self._known[self._key]
+        return self.rounds[self._key]
+
+    def _obtain(self, work: Work) -> Outcome:
+        try:
+            return self._recall(work)
+        except Untrained:
+            self._trainer = self._trainer or self._caught_up_trainer()
+        self.rounds[self._key] = self._trainer.train(len(self._works), work)
+        if time.monotonic() - self._checkpoint_time >= CHECKPOINT_EVERY_S:
+            self.store.put_checkpoint(self.rounds, self.about, self._trainer.weights())
+            self._move_checkpoint(list(self.rounds))
+        return self.rounds[self._key]
+
+    def _caught_up_trainer(self) -> "Trainer":
+        """A trainer with the weights after the recalled rounds: from a checkpoint, or by repeating them."""
+        from powertrip_lib.training.trainer import Trainer
+
+        trainer = Trainer(self.recipe, self.federation)
+        done, weights = self.store.last_checkpoint([*self.rounds, self._key])
+        if done:
+            trainer.restore(weights)
+            self._checkpoint = list(self.rounds)[:done]
+        for number, work in enumerate(self._works[done:-1], start=done + 1):
+            trainer.train(number, work)
+        return trainer
+
+    def _move_checkpoint(self, keys: list[str]) -> None:
+        if self._checkpoint:
+            self.store.drop_checkpoint(self._checkpoint)
+        self._checkpoint, self._checkpoint_time = keys, time.monotonic()

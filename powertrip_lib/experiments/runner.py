@@ -1,0 +1,58 @@
+"""Turns jobs into runs, training only what the store lacks."""
+
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.dask_workers import DaskWorkers
+from powertrip_lib.experiments.job import Execution, Job, Untrained
+from powertrip_lib.experiments.local import LocalWorkers
+from powertrip_lib.experiments.store import Store
+from powertrip_lib.simulation import Run
+
+
+class Runner:
+    """`jobs` is the number of processes; `scheduler` is the address of a Dask scheduler to use instead."""
+
+    def __init__(
+        self, jobs: int | None = None, scheduler: str | None = None, store: Store | None = None
+    ) -> None:
+        if jobs is not None and (scheduler or jobs < 1):
+            raise InputError("jobs is a number of local processes, 1 or more; leave it out with a scheduler.")
+        self.workers = DaskWorkers(scheduler) if scheduler else LocalWorkers(jobs)
+        self.store = store or Store()
+        self.trained = 0  # runs that needed training, so far
+
+    def replay(self, job: Job) -> Run | Untrained:
+        """The job's run if the store has all of its rounds; else the first round that it lacks."""
+        try:
+            return Execution(job, self.workers.device(job.scenario.device), self.store).replay()
+        except Untrained as lacking:
+            return lacking.with_traceback(None)
+
+    def runs(self, jobs: Sequence[Job]) -> list[Run]:
+        """The jobs' runs, in their order.
+
+        Of jobs that lack the same round only one is trained at a time, as it may be all that the others need.
+        """
+        done: dict[int, Run] = {}
+        with tqdm(total=len(jobs), unit="run", delay=1, mininterval=1, smoothing=0, ncols=80) as progress:
+            while len(done) < len(jobs):
+                wave: dict[str, int] = {}
+                for number in sorted(set(range(len(jobs))) - set(done), key=lambda n: (jobs[n].seed, n)):
+                    if isinstance(found := self.replay(jobs[number]), Run):
+                        done[number] = found
+                        progress.update()
+                    else:
+                        wave.setdefault(found.key, number)
+                devices = {
+                    number: self.workers.device(jobs[number].scenario.device) for number in wave.values()
+                }
+                for device in sorted(set(devices.values())):
+                    share = {number: jobs[number] for number in devices if devices[number] == device}
+                    for number, run in self.workers.train(share, device, self.store):
+                        done[number] = run
+                        self.trained += 1
+                        progress.update()
+        return [done[number] for number in range(len(jobs))]

@@ -1,0 +1,155 @@
+"""From rounds to runs, to means over seeds, to paired comparisons. Intervals are Student's t at 95%.
+
+A run that misses its target is never dropped. It counts with the time that it had used, so a mean that
+includes it is a lower bound.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from powertrip_lib.errors import InputError, unknown
+
+
+class Interval(NamedTuple):
+    """A mean and its 95% interval. One value alone has no interval: the ends are then NaN."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def interval(values: ArrayLike) -> Interval:
+    """The mean of one value a seed, with its interval.
+
+    >>> [round(end, 2) for end in interval([1, 2, 3])]
+    [2.0, -0.48, 4.48]
+    """
+    from scipy.special import stdtrit
+
+    values = np.asarray(values, float)
+    count, mean = len(values), float(values.mean())
+    half = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count)) if count > 1 else math.nan
+    return Interval(mean, mean - half, mean + half)
+
+
+def settings_of(table: pd.DataFrame) -> list[str]:
+    """The columns that a grid varied, which are those before `policy`."""
+    return list(table.columns[: list(table.columns).index("policy")])
+
+
+def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
+    """One row a run, from one row a round. A table that is one row a run already comes back as it is.
+
+    `time_s` is the time-to-accuracy if the run `reached` its target, and otherwise the time that it had used.
+    `rounds`, `k` and `accuracy` are as of that moment.
+
+    >>> from powertrip_lib import Scenario, compare
+    >>> outcomes(compare(Scenario(max_rounds=2), ["static:k=2"], seeds=[0]))[["rounds", "reached"]]
+       rounds  reached
+    0       2    False
+    """
+    if "time_s" in runs:
+        return runs
+    run = [*settings_of(runs), "policy", "seed"]
+    hit = (runs.accuracy >= runs.target).to_numpy()
+    marked = runs.assign(reached=hit)
+    hits_before = marked.groupby(run, sort=False, dropna=False).reached.cumsum().to_numpy() - hit
+    last = marked[hits_before == 0].groupby(run, sort=False, dropna=False).tail(1)
+    last = last.rename(columns={"elapsed_s": "time_s", "round": "rounds"})
+    return last[[*run, "status", "reached", "time_s", "rounds", "k", "accuracy"]].reset_index(drop=True)
+
+
+def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+    """One row a policy and setting: how many `seeds` `reached` the target, and `mean_s` with its interval.
+
+    >>> from powertrip_lib import Scenario, compare
+    >>> summarise(compare(Scenario(max_rounds=2), ["static:k=2"], seeds=[0]))[["reached", "lower_bound"]]
+       reached  lower_bound
+    0        0         True
+    """
+    each, keys = outcomes(runs), [*settings_of(runs), "policy"]
+    rows = []
+    for values, group in each.groupby(keys, sort=False, dropna=False):
+        mean_s, low_s, high_s = interval(group.time_s)
+        rows.append(
+            dict(zip(keys, values, strict=True))
+            | {"seeds": len(group), "reached": int(group.reached.sum())}
+            | {"diverged": int((group.status == "diverged").sum()), "lower_bound": not group.reached.all()}
+            | {"mean_s": mean_s, "low_s": max(low_s, 0.0), "high_s": high_s}
+            | {"rounds": group.rounds.mean(), "k": group.k.mean(), "accuracy": group.accuracy.mean()}
+        )
+    return pd.DataFrame(rows)
+
+
+def paired(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    """Every other policy against `baseline` (a label, or a name that only one label has), seed by seed.
+
+    `saving` is 1 minus the geometric mean of the ratio of times: 0.25 is a quarter less time than the baseline.
+    `difference_s` is the policy's time minus the baseline's. `bound` says what runs that missed make of the
+    saving: it is "exact", "at least" (the baseline missed), "at most" (the policy missed) or "unknown" (both).
+
+    >>> each = pd.DataFrame({"policy": ["a", "b"], "seed": 0, "reached": True, "time_s": [75.0, 100.0]})
+    >>> paired(each, baseline="b")[["policy", "saving", "difference_s", "bound"]]
+      policy  saving  difference_s  bound
+    0      a    0.25         -25.0  exact
+    """
+    each, settings = outcomes(runs), settings_of(runs)
+    rows = []
+    for values, point in each.groupby(settings, sort=False, dropna=False) if settings else [((), each)]:
+        base = only(point, baseline)
+        for policy, own in point[point.policy != base.policy.iloc[0]].groupby("policy", sort=False):
+            names = {"policy": policy, "baseline": base.policy.iloc[0]}
+            rows.append(dict(zip(settings, values, strict=True)) | names | pair(own, base))
+    return pd.DataFrame(rows)
+
+
+def pair(own: pd.DataFrame, base: pd.DataFrame) -> dict[str, object]:
+    """One row of `paired`, from two tables of one run a seed."""
+    both = own.merge(base, on="seed", suffixes=("", "_base"))
+    if not len(both) == len(own) == len(base):
+        raise InputError("A paired comparison needs one run of each policy for each of the same seeds.")
+    mean, low, high = (1 - math.exp(end) for end in interval(np.log(both.time_s / both.time_s_base)))
+    difference = interval(both.time_s - both.time_s_base)
+    bound = [["unknown", "at most"], ["at least", "exact"]][int(both.reached.all())][
+        int(both.reached_base.all())
+    ]
+    return (
+        {"seeds": len(both), "saving": mean, "saving_low": high, "saving_high": low, "bound": bound}
+        | {"difference_s": difference.mean, "difference_low_s": difference.low}
+        | {"difference_high_s": difference.high}
+    )
+
+
+def only(runs: pd.DataFrame, policy: str) -> pd.DataFrame:
+    """The rows of one policy, given by its label or by a name that only one label has."""
+    labels = list(runs.policy.unique())
+    matching = [policy] if policy in labels else [label for label in labels if label.split(":")[0] == policy]
+    if not matching:
+        raise unknown("policy", policy, labels)
+    if len(matching) > 1:
+        raise InputError(f"{policy!r} could be any of {', '.join(matching)}; give the whole label.")
+    return runs[runs.policy == matching[0]]
+
+
+def best_k(runs: pd.DataFrame) -> int:
+    """k* (Eq. 9) among the static runs of one scenario: the least mean time of a k that always arrives.
+
+    If no k always arrives, it is the one that arrives most often; if none ever does, the one that comes closest.
+
+    >>> each = pd.DataFrame({"policy": ["static:k=5", "static:k=9"], "reached": [False, True]})
+    >>> best_k(each.assign(seed=0, time_s=[10.0, 50.0], k=[5, 9], accuracy=[0.5, 0.8]))
+    9
+    """
+    each = outcomes(runs)
+    static = each[each.policy.str.startswith("static:k=")]
+    if static.empty or static.duplicated(["policy", "seed"]).any():
+        raise InputError("k* needs runs of Static(k=...) in one scenario.")
+    means = static.groupby("policy", sort=False)[["reached", "time_s", "accuracy"]].mean()
+    ranked = means.sort_values(["reached", "time_s"], ascending=[False, True])
+    return int(
+        (ranked.index[0] if means.reached.any() else means.accuracy.idxmax()).removeprefix("static:k=")
+    )

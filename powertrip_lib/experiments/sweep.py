@@ -1,0 +1,166 @@
+"""A grid of settings, policies and seeds into one tidy table."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.job import Job
+from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.experiments.statistics import best_k
+from powertrip_lib.policies import as_policy
+from powertrip_lib.policies.base import Policy
+from powertrip_lib.policies.fixed_count import FixedCount, Static
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.simulation import Run
+
+SITE_COUNTS = (10, 20, 30, 50, 70, 100)
+MAX_RUNS = 100_000
+Grid = Mapping[str, Sequence[Any]]
+Source = Callable[[Sequence[Job]], list[pd.DataFrame]]
+"""Gives each job's `rounds_table`."""
+
+
+class Sweep:
+    """Every combination of a grid's values, with every policy and seed.
+
+    A policy of k sites that is given no k takes k*, the best of `site_counts` for the static policy (Eq. 9).
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        grid: Grid,
+        policies: Iterable[Policy | str],
+        seeds: Iterable[int],
+        site_counts: Sequence[int] = SITE_COUNTS,
+    ) -> None:
+        self.keys, self.site_counts = list(grid), site_counts
+        self.policies = list(dict.fromkeys(map(as_policy, _listed("policies", policies))))
+        self.seeds = list(dict.fromkeys(map(_seed, _listed("seeds", seeds))))
+        values = [_listed(key, grid[key]) for key in grid]
+        if (count := prod(map(len, [*values, self.policies, self.seeds]))) > MAX_RUNS:
+            raise InputError(f"That is {count:,} runs; the limit is {MAX_RUNS:,}. Split the sweep.")
+        points = (dict(zip(grid, point, strict=True)) for point in product(*values))
+        self.scenarios = list(dict.fromkeys(scenario.replace(**point) for point in points))
+
+    def search_jobs(self) -> list[Job]:
+        """The static runs that find k*, if some policy needs it."""
+        counts = self.site_counts if any(map(_needs_k, self.policies)) else ()
+        return [Job(*job) for job in product(self.scenarios, [Static(k=k) for k in counts], self.seeds)]
+
+    def jobs(self, k_of: Mapping[Scenario, int] | None = None) -> list[Job]:
+        """The sweep's own runs, given each scenario's k*. Without `k_of`, those that need none."""
+        return [
+            Job(
+                scenario,
+                policy.model_copy(update={"k": k_of[scenario]}) if k_of and _needs_k(policy) else policy,
+                seed,
+            )
+            for scenario, policy, seed in product(self.scenarios, self.policies, self.seeds)
+            if k_of or not _needs_k(policy)
+        ]
+
+    def search(self, source: Source) -> dict[Scenario, int]:
+        """Each scenario's k*; empty if no policy needs it."""
+        jobs = self.search_jobs()
+        found: dict[Scenario, list[pd.DataFrame]] = {}
+        for job, rounds in zip(jobs, source(jobs), strict=True):
+            found.setdefault(job.scenario, []).append(_labelled(job, rounds, []))
+        return {scenario: best_k(pd.concat(tables)) for scenario, tables in found.items()}
+
+    def table(self, source: Source, jobs: Sequence[Job] | None = None) -> pd.DataFrame:
+        """One row a round, of all the runs or of `jobs`."""
+        jobs = list(dict.fromkeys(self.jobs(self.search(source)) if jobs is None else jobs))
+        tables = [_labelled(job, rounds, self.keys) for job, rounds in zip(jobs, source(jobs), strict=True)]
+        return pd.concat(tables, ignore_index=True)
+
+
+def rounds_table(run: Run) -> pd.DataFrame:
+    """A run's rounds: `round`, `k`, `seconds`, `accuracy`, `loss`, and how the run ended."""
+    rows = [(n, len(r.sites), r.seconds, r.accuracy, r.loss) for n, r in enumerate(run.rounds, start=1)]
+    return pd.DataFrame(rows, columns=["round", "k", "seconds", "accuracy", "loss"]).assign(status=run.status)
+
+
+def training_source(runner: Runner) -> Source:
+    """Rounds from the run store and from training."""
+    return lambda jobs: [rounds_table(run) for run in runner.runs(jobs)]
+
+
+def sweep(
+    scenario: Scenario,
+    grid: Grid,
+    policies: Iterable[Policy | str],
+    seeds: Iterable[int] = (0, 1, 2),
+    *,
+    site_counts: Sequence[int] = SITE_COUNTS,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Run every policy and seed at every point of a grid of scenario keys; one row a round.
+
+    Args:
+        grid: values to try for some keys. Each key becomes a column, in SI.
+        site_counts: where k* is searched, for policies that are given no k.
+        jobs: processes to use on a CPU; by default one for each core that this process is allowed.
+        scheduler: the address of a Dask scheduler to train on instead.
+
+    >>> runs = sweep(Scenario(max_rounds=1), {"compute_time": ["2 s", "8 s"]}, ["static:k=2"], seeds=[0])
+    >>> runs.compute_time.tolist()
+    [2.0, 8.0]
+    """
+    return Sweep(scenario, grid, policies, seeds, site_counts).table(training_source(Runner(jobs, scheduler)))
+
+
+def compare(
+    scenario: Scenario, policies: Iterable[Policy | str], seeds: Iterable[int] = (0, 1, 2), **options: Any
+) -> pd.DataFrame:
+    """Run policies on the same sites and data for each seed: a `sweep`, with its options, and no grid.
+
+    >>> compare(Scenario(max_rounds=2), ["static:k=2"], seeds=[0])[["policy", "round", "k", "status"]]
+           policy  round  k       status
+    0  static:k=2      1  2  not reached
+    1  static:k=2      2  2  not reached
+    """
+    return sweep(scenario, {}, policies, seeds, **options)
+
+
+def run(scenario: Scenario, policy: Policy | str, seed: int = 0) -> Run:
+    """One run in full, with each round's sites and what the policy weighed.
+
+    >>> run(Scenario(max_rounds=2), "powertrip:start=3,window=1").weighed().k.tolist()
+    [2, 3, 4]
+    """
+    plan, runner = Sweep(scenario, {}, [policy], [seed]), Runner()
+    return runner.runs(plan.jobs(plan.search(training_source(runner))))[0]
+
+
+def _labelled(job: Job, rounds: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    settings = {key: getattr(job.scenario, key) for key in keys}
+    return pd.DataFrame(
+        {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
+        | {"policy": job.policy.label, "seed": job.seed}
+        | {name: column.to_numpy() for name, column in rounds.items()}
+        | {"elapsed_s": rounds.seconds.to_numpy().cumsum(), "target": job.scenario.target_accuracy}
+    )
+
+
+def _needs_k(policy: Policy) -> bool:
+    return isinstance(policy, FixedCount) and policy.k is None
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    is_one = isinstance(values, str | Policy) or not isinstance(values, Iterable)
+    if not (listed := [values] if is_one else list(values)):
+        raise InputError(f"{name}: give at least one value.")
+    return listed
+
+
+def _seed(given: Any) -> int:
+    if not str(given).isdecimal():
+        raise InputError(f"seeds: {given!r} should be a whole number, 0 or more.")
+    return int(given)

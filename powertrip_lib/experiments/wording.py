@@ -1,0 +1,68 @@
+"""Results in words, for the terminal, captions and notebooks."""
+
+import math
+from collections.abc import Sequence
+
+import pandas as pd
+
+from powertrip_lib.experiments.statistics import settings_of, summarise
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.units import DURATION, RATE, SIZE
+from powertrip_lib.world.google import traces
+
+_MEASURES = {"update_size": SIZE, "balance_size": SIZE, "bandwidth": RATE, "aggregator_bandwidth": RATE} | {
+    "compute_time": DURATION,
+    "shift_time": DURATION,
+}
+
+
+def setting_text(key: str, value: object) -> str:
+    """A scenario key's value as people write it.
+
+    >>> setting_text("update_size", 2e9)
+    '2 GB'
+    """
+    return _MEASURES[key].format(value) if key in _MEASURES and isinstance(value, float) else str(value)
+
+
+def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None) -> str:
+    """The data, the target, the seeds and any stand-in behind a result. `power` describes known traces.
+
+    >>> describe(Scenario(), [0, 1, 2])
+    'MNIST digits, Dirichlet 0.1, small model, target 80%; 3 seeds; real training, simulated clock.'
+    """
+    split = (
+        f"Dirichlet {scenario.dirichlet_alpha:g}"
+        if scenario.split == "dirichlet"
+        else f"split: {scenario.split}"
+    )
+    if scenario.power in ("generated", "google", "google_measured"):
+        power = power or traces(str(scenario.power)).description
+    return (
+        f"{scenario.spec.title}, {split}, {scenario.model} model, target {100 * scenario.target_accuracy:g}%; "
+        f"{len(seeds)} seed{'s' * (len(seeds) > 1)}; real training, simulated clock{f'; {power}' if power else ''}."
+    )
+
+
+def readable_summary(runs: pd.DataFrame) -> pd.DataFrame:
+    """`summarise` as text, to show to a person."""
+    return pd.DataFrame(
+        {key: setting_text(key, row[key]) for key in settings_of(runs)}
+        | {
+            "policy": row["policy"],
+            "reached": f"{row['reached']} of {row['seeds']}"
+            + f", {row['diverged']} diverged" * bool(row["diverged"]),
+            "time-to-accuracy": _time_text(row),
+            "rounds": f"{row['rounds']:.1f}",
+            "last k": f"{row['k']:.0f}",
+            "accuracy": f"{row['accuracy']:.1%}",
+        }
+        for row in summarise(runs).to_dict("records")
+    )
+
+
+def _time_text(row: dict) -> str:
+    if row["lower_bound"]:
+        return f"over {row['mean_s']:,.0f} s"
+    spread = "" if math.isnan(row["high_s"]) else f" ± {row['high_s'] - row['mean_s']:,.0f}"
+    return f"{row['mean_s']:,.0f}{spread} s"

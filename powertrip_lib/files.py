@@ -1,0 +1,65 @@
+"""Atomic writes, and digests of files and values."""
+
+import gzip
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+DIGEST_LENGTH = 24
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path to write to, which becomes `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic(path) as partial:
+        partial.write_bytes(text.encode())
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table atomically, gzipped if its name says so. Text that a spreadsheet would run gets a quote."""
+    inert = table.map(
+        lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
+    )
+    raw = inert.to_csv(index=False, lineterminator="\n", float_format="%.10g").encode()
+    with atomic(path) as partial:
+        partial.write_bytes(gzip.compress(raw, mtime=0) if path.suffix == ".gz" else raw)
+
+
+def digest(*parts: object) -> str:
+    """A short hash of arrays and JSON values, the same in every process."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            hashed.update(f"{part.dtype.str}{part.shape}".encode() + part.tobytes())
+        else:
+            hashed.update(json.dumps(part, sort_keys=True).encode() + b"\0")
+    return hashed.hexdigest()[:DIGEST_LENGTH]
+
+
+def file_hash(path: Path, algorithm: str = "sha256") -> str:
+    """The hash of a file's bytes, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """One digest for the contents of some files."""
+    return digest(*map(file_hash, paths))

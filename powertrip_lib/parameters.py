@@ -1,0 +1,121 @@
+"""Profiles and scenario files: a scenario's keys side by side with those of the study around it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from powertrip_lib.errors import InputError, unknown
+from powertrip_lib.experiments.sweep import SITE_COUNTS
+from powertrip_lib.paths import PROJECT
+from powertrip_lib.policies import as_policy
+from powertrip_lib.readers.yaml_file import read_yaml
+from powertrip_lib.scenario import Scenario, WorkloadName
+from powertrip_lib.settings import Bytes, Count, Settings, Whole
+
+FORMAT_VERSION = 1
+_AS_LIST = BeforeValidator(lambda given: given if isinstance(given, list | tuple | range) else [given])
+_ONCE_EACH = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+_RISING = AfterValidator(lambda values: tuple(sorted(set(values))))
+_SOME = Field(min_length=1)
+
+
+def _policy(label: str) -> str:
+    as_policy(label)
+    return label
+
+
+class Parameters(Settings):
+    """A scenario, and how to study it. `docs/parameters.md` explains every key."""
+
+    profile: str = "quick"
+    scenario: Scenario = Scenario()
+    seeds: Annotated[tuple[Whole, ...], _SOME, _AS_LIST, _ONCE_EACH] = (0, 1, 2)
+    policies: Annotated[tuple[Annotated[str, AfterValidator(_policy)], ...], _SOME, _AS_LIST] = ("powertrip",)
+    site_counts: Annotated[tuple[Count, ...], _SOME, _AS_LIST, _RISING] = SITE_COUNTS
+    jobs: Count | None = None
+    scheduler: str | None = None
+
+    curve_site_counts: Annotated[tuple[Count, ...], Field(min_length=3), _AS_LIST, _RISING] = SITE_COUNTS
+    curve_rounds: Annotated[Count, Field(ge=3)] = 30
+    coarse_site_counts: Annotated[tuple[Count, ...], _SOME, _AS_LIST, _RISING] = (10, 20, 30, 50)
+    update_sizes: Annotated[tuple[Bytes, ...], _SOME, _AS_LIST, _RISING] = (1e9, 1.5e9, 2e9)
+    trace_power: Literal["generated", "google", "google_measured"] = "generated"
+    other_workloads: Annotated[tuple[WorkloadName, ...], _AS_LIST, _ONCE_EACH] = ()
+    other_seeds: Annotated[tuple[Whole, ...], _SOME, _AS_LIST, _ONCE_EACH] = (0, 1, 2)
+    other_site_counts: Annotated[tuple[Count, ...], _SOME, _AS_LIST, _RISING] = (10, 20, 40)
+    wide_studies: bool = False
+    records: Path | None = None
+    out: Path | None = None
+
+    def values(self) -> dict[str, Any]:
+        """The keys that decide the results, as a file would give them."""
+        own = self.model_dump(
+            mode="json", exclude={"scenario", "policies", "jobs", "scheduler", "records", "out"}
+        )
+        return own | self.scenario.model_dump(mode="json")
+
+
+RUN_KEYS = {"profile", "seeds", "policies", "site_counts", "jobs", "scheduler"}
+"""What `powertrip run` and `sweep` use beside the scenario. The other keys are for the notebooks."""
+STUDY_KEYS = set(Parameters.model_fields) - {"scenario"}
+
+
+def profiles() -> list[str]:
+    """The names of the profiles."""
+    return sorted(path.stem for path in (PROJECT / "params").glob("*.yaml"))
+
+
+def load_parameters(
+    profile: str | None = None, file: Path | None = None, changes: Mapping[str, Any] | None = None
+) -> Parameters:
+    """A profile, changed by a scenario file and then by `changes`.
+
+    >>> load_parameters("smoke", changes={"seeds": 7}).seeds
+    (7,)
+    """
+    changes, from_file = _current(changes or {}), _read(file) if file else {}
+    name = changes.get("profile") or profile or from_file.get("profile") or "quick"
+    if name not in profiles():
+        raise unknown("profile", name, profiles())
+    base = _read(PROJECT / "params" / f"{name}.yaml")
+    parameters = _changed(Parameters(), base)
+    try:
+        parameters = _changed(parameters, _beyond(from_file, base))
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    return _changed(parameters, _beyond(changes, base | from_file) | {"profile": name})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    values = read_yaml(path)
+    if isinstance(values.get("sites_file"), str):
+        values["sites_file"] = path.parent / Path(values["sites_file"]).expanduser()
+    try:
+        return _current(values)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _current(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values in today's format, without `format_version`."""
+    values = dict(values)
+    if (version := values.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(
+            f"format_version is {version}, and this PowerTrip reads {FORMAT_VERSION}. Upgrade it."
+        )
+    return values
+
+
+def _beyond(values: Mapping[str, Any], below: Mapping[str, Any]) -> dict[str, Any]:
+    """Without what only repeats the layer below, as when papermill is given a profile's own file."""
+    return {key: value for key, value in values.items() if key not in below or below[key] != value}
+
+
+def _changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:
+    for key in values.keys() - STUDY_KEYS - Scenario.model_fields.keys():
+        raise unknown("parameter", key, [*STUDY_KEYS, *Scenario.model_fields])
+    scenario = parameters.scenario.replace(**{k: v for k, v in values.items() if k not in STUDY_KEYS})
+    study = parameters.model_dump(exclude={"scenario"}) | {k: v for k, v in values.items() if k in STUDY_KEYS}
+    return Parameters(scenario=scenario, **study)

@@ -1,0 +1,167 @@
+"""What one experiment is: the sites, the clock, the data and the target."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from powertrip_lib.errors import InputError, unknown
+from powertrip_lib.settings import (
+    BitsPerSecond,
+    Bytes,
+    Count,
+    NonNegative,
+    Positive,
+    Seconds,
+    Settings,
+    Share,
+)
+from powertrip_lib.workloads.catalogue import WORKLOADS, Workload
+
+MAX_SITES = 100_000
+POWER_SOURCES = ("uniform", "shifting", "generated", "google", "google_measured", "table")
+
+
+def _power(given: Any) -> object:
+    try:
+        share = float(given)
+    except (TypeError, ValueError):
+        if given in POWER_SOURCES:
+            return given
+        raise unknown("power source", given, POWER_SOURCES) from None
+    if not 0 <= share <= 1:
+        raise InputError(f"{given!r} should be a share from 0 to 1, or one of {', '.join(POWER_SOURCES)}")
+    return share
+
+
+def _workload(given: object) -> object:
+    if given not in tuple(WORKLOADS):
+        raise unknown("workload", given, WORKLOADS)
+    return given
+
+
+WorkloadName = Annotated[str, BeforeValidator(_workload)]
+PowerSource = Annotated[str | float, BeforeValidator(_power)]
+
+
+def _follows(rule: Callable[[dict[str, Any]], object]) -> Any:
+    """A default that follows the fields above it."""
+    return Field(default_factory=rule)
+
+
+def _of_workload(key: str) -> Any:
+    return _follows(lambda above: WORKLOADS[above["workload"]].default(key, above["model"]))
+
+
+class Scenario(Settings):
+    """One experiment, without its policy and seed. `docs/parameters.md` explains every key.
+
+    Quantities are given with units and held in SI. Defaults that depend on another key follow it:
+
+    >>> Scenario(update_size="2 GB").update_size
+    2000000000.0
+    >>> Scenario().replace(workload="femnist").target_accuracy
+    0.45
+    """
+
+    workload: WorkloadName = "digits"
+    model: Literal["small", "reference"] = "small"
+    split: Literal["iid", "dirichlet", "writer", "role", "speaker"] = _of_workload("split")
+    dirichlet_alpha: Positive = _of_workload("dirichlet_alpha")
+    samples_per_site: Count | None = _of_workload("samples_per_site")
+    held_out_samples: Count = _of_workload("held_out_samples")
+    learning_rate: Positive = _of_workload("learning_rate")
+    target_accuracy: Annotated[Positive, Field(le=1)] = _of_workload("target_accuracy")
+    max_rounds: Count = _of_workload("max_rounds")
+    stop_at_target: bool = True
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+
+    work: Literal["per_site", "pooled"] = "per_site"
+    local_steps: Count = 5
+    local_epochs: Positive | None = None
+    batch_size: Count = _of_workload("batch_size")
+    global_batch: Count = 400
+    compute_time: Seconds = _follows(lambda above: 160.0 if above["work"] == "pooled" else 8.0)
+
+    sites_file: Path | None = None
+    site_count: Annotated[Count, Field(le=MAX_SITES)] = 100
+    near_share: Share = 0.22
+    bandwidth: BitsPerSecond = 10e9
+    colocated: bool = False
+    power: PowerSource = _follows(lambda above: "table" if above["sites_file"] else "uniform")
+    shift_time: Seconds = 60.0
+    gpus_per_site: Count | None = None
+
+    update_size: Bytes = 1.5e9
+    signal_speed_m_per_s: Positive = 2e8
+    broadcast: bool = False
+    aggregator_bandwidth: BitsPerSecond | None = None
+
+    score: Literal["difference", "ratio"] = "difference"
+    alpha: NonNegative | None = None
+    beta: NonNegative | None = None
+    balance_size: Annotated[Bytes, Field(gt=0)] = 1.5e9
+
+    @classmethod
+    def from_profile(cls, profile: str = "quick", **changes: Any) -> "Scenario":
+        """The scenario of `params/<profile>.yaml`, with changes."""
+        from powertrip_lib.parameters import load_parameters  # which is built on this module
+
+        return load_parameters(profile).scenario.replace(**changes)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with changes. Defaults follow them, and given keys that they make idle are dropped."""
+        before = self.model_dump(exclude_unset=True)
+        if "alpha" in changes or "beta" in changes:
+            before = {key: value for key, value in before.items() if key not in ("alpha", "beta")}
+        deciding = {key: value for key, value in (before | changes).items() if key not in _IDLE_WHEN}
+        idle = type(self)(**deciding)._idle_keys()
+        return type(self)(**{key: value for key, value in before.items() if key not in idle} | changes)
+
+    @property
+    def spec(self) -> Workload:
+        """What the catalogue says of the workload."""
+        return WORKLOADS[self.workload]
+
+    def changes(self) -> dict[str, Any]:
+        """The keys that make this scenario out of the default one, as a file would give them."""
+        decided = ("workload", "model", "work", "sites_file")  # other defaults follow these
+        plain = Scenario(**self.model_dump(include=set(decided))).model_dump(mode="json")
+        plain |= Scenario().model_dump(mode="json", include=set(decided))
+        return {key: value for key, value in self.model_dump(mode="json").items() if value != plain[key]}
+
+    def _idle_keys(self) -> dict[str, str]:
+        return {key: reason for key, (reason, is_idle) in _IDLE_WHEN.items() if is_idle(self)}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, reason in self._idle_keys().items():
+            if key in self.model_fields_set:
+                raise InputError(f"{key} has no effect {reason}; leave it out")
+        if self.split not in self.spec.splits:
+            raise InputError(f"split: {self.workload} can be split by {', '.join(self.spec.splits)}")
+        if self.work == "pooled" and self.local_epochs:
+            raise InputError("local_epochs: pooled work gives all sites the same steps; use local_steps")
+        if self.power == "table" and not self.sites_file:
+            raise InputError("power: 'table' needs a sites_file")
+        given = {key: value for key in ("alpha", "beta") if (value := getattr(self, key)) is not None}
+        if len(given) == 1 and max(given.values()) > 1:
+            raise InputError(f"{min(given)}: given alone it is at most 1, as the other weight is the rest")
+        if len(given) == 2 and not any(given.values()):
+            raise InputError("alpha and beta cannot both be 0")
+        return self
+
+
+_IDLE_WHEN: Mapping[str, tuple[str, Callable[[Scenario], object]]] = {
+    "dirichlet_alpha": ("unless split is dirichlet", lambda s: s.split != "dirichlet"),
+    "local_steps": ("beside local_epochs", lambda s: s.local_epochs),
+    "batch_size": ("with pooled work, which has global_batch", lambda s: s.work == "pooled"),
+    "global_batch": ("unless work is pooled", lambda s: s.work != "pooled"),
+    "site_count": ("beside sites_file", lambda s: s.sites_file),
+    "near_share": ("with sites_file or colocated", lambda s: s.sites_file or s.colocated),
+    "bandwidth": ("with sites_file or colocated", lambda s: s.sites_file or s.colocated),
+    "aggregator_bandwidth": ("with colocated", lambda s: s.colocated),
+    "shift_time": ("unless power is shifting", lambda s: s.power != "shifting"),
+    "balance_size": ("when alpha or beta is given", lambda s: (s.alpha, s.beta) != (None, None)),
+}

@@ -1,0 +1,132 @@
+"""The round loop: profile, select, train, advance the clock, record."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.policies.base import Policy, Round, View
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.world.work import Work, assign
+from powertrip_lib.world.world import World, build_world
+
+Status = Literal["reached", "not reached", "diverged"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What training says of a round; see `Round`."""
+
+    accuracy: float
+    loss: float
+    site_losses: np.ndarray
+
+
+@dataclass(frozen=True)
+class Run:
+    """One policy in one scenario under one seed.
+
+    >>> from powertrip_lib import Static, run
+    >>> result = run(Scenario(max_rounds=2), Static(k=3))
+    >>> result.status, result.time_to_accuracy_s, len(result.rounds)
+    ('not reached', None, 2)
+    """
+
+    policy: str
+    seed: int
+    target_accuracy: float
+    site_names: tuple[str, ...]
+    rounds: tuple[Round, ...]
+
+    @property
+    def time_to_accuracy_s(self) -> float | None:
+        """Simulated seconds until the end of the first round at or above the target, if there was one."""
+        elapsed_s = 0.0
+        for past in self.rounds:
+            elapsed_s += past.seconds
+            if past.accuracy >= self.target_accuracy:
+                return elapsed_s
+        return None
+
+    @property
+    def status(self) -> Status:
+        """How the run ended."""
+        if self.time_to_accuracy_s is not None:
+            return "reached"
+        return "not reached" if math.isfinite(self.rounds[-1].loss) else "diverged"
+
+    def weighed(self) -> pd.DataFrame:
+        """What the policy weighed before each round, one row a candidate."""
+        numbered = enumerate(self.rounds, start=1)
+        return pd.DataFrame({"round": number, **row} for number, past in numbered for row in past.weighed)
+
+
+def simulate(
+    world: World, samples: np.ndarray, policy: Policy, seed: int, train: Callable[[Work], Outcome]
+) -> Run:
+    """Run rounds until the target, the round limit or divergence. `samples` is each site's data size."""
+    world, scenario = policy.arrange(world), world.scenario
+    rounds: list[Round] = []
+    memory: dict[str, Any] = {}
+    now_s = 0.0
+    for _ in range(scenario.max_rounds):
+        start_s = _wait_for(world, np.flatnonzero(samples), now_s, "No site")
+        power = world.power.at(start_s)
+        view = View(scenario, seed, world.sites, world.traffic, power, samples, tuple(rounds), memory)
+        sites = _checked(policy.select(view), view, policy)
+
+        sites = sites[samples[sites] > 0]
+        start_s = _wait_for(world, sites, start_s, f"No site that {policy.label} selects")
+        power = world.power.at(start_s)
+        work = policy.organise(assign(scenario, sites[power[sites] > 0], power, samples))
+        outcome = train(work)
+
+        seconds = start_s - now_s + world.time_s(work, start_s)
+        now_s += seconds
+        rounds.append(Round(work.sites, seconds, **vars(outcome), weighed=view.weighed))
+        arrived = scenario.stop_at_target and outcome.accuracy >= scenario.target_accuracy
+        if arrived or not math.isfinite(outcome.loss):
+            break
+    return Run(policy.label, seed, scenario.target_accuracy, world.sites.names, tuple(rounds))
+
+
+def first_view(scenario: Scenario, seed: int = 0) -> View:
+    """What a policy sees before the first round, if every site has one sample. Loads no data.
+
+    >>> int(first_view(Scenario()).ready.sum())
+    100
+    """
+    world = build_world(scenario, seed)
+    return View(scenario, seed, world.sites, world.traffic, world.power.at(0), np.ones(len(world.sites), int))
+
+
+def _wait_for(world: World, sites: np.ndarray, now_s: float, subject: str) -> float:
+    start_s = world.power.next_on_s(sites, now_s)
+    if math.isinf(start_s):
+        raise InputError(f"{subject} ever has both power and data, so nothing can train. Check `power`.")
+    return start_s
+
+
+def _checked(selection: Any, view: View, policy: Policy) -> np.ndarray:
+    """The selection as site numbers."""
+    names = view.sites.names
+    chosen = np.ravel(selection if isinstance(selection, np.ndarray | int | str) else list(selection or ()))
+    where = f"in round {len(view.history) + 1}, {policy.label} selected"
+    if not chosen.size:
+        raise InputError(f"A round needs a site, but {where} none.")
+    if chosen.dtype.kind == "U":
+        number_of = {name: number for number, name in enumerate(names)}
+        numbers = np.array([number_of.get(name, -1) for name in chosen])
+    else:
+        numbers = chosen if chosen.dtype.kind in "iu" else np.full(len(chosen), -1)
+    if (strange := (numbers < 0) | (numbers >= len(names))).any():
+        raise InputError(
+            f"Sites are names or numbers from 0 to {len(names) - 1}, but {where} {chosen[strange][0]}."
+        )
+    if (counts := np.bincount(numbers)).max() > 1:
+        raise InputError(f"A site trains once a round, but {where} {names[counts.argmax()]} twice.")
+    return numbers.astype(np.int64)

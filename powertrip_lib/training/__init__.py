@@ -1,0 +1,1 @@
+"""Local steps and aggregation, in torch. Importing this package, or `recipe`, loads no torch."""

@@ -1,0 +1,52 @@
+"""The federation's data on the device, and each site's batches."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from powertrip_lib.randomness import stream
+from powertrip_lib.workloads.federation import Federation
+
+STATISTICS_ROWS = 2000
+
+
+class DeviceData:
+    """Holds the samples on the device for the whole run, so that only row numbers travel."""
+
+    def __init__(self, federation: Federation, device: torch.device, seed: int) -> None:
+        self.held = federation.compact()
+        self.device, self.seed = device, seed
+        self.x, self.y = self.put(self.held.x), self.put(self.held.y)
+        self.scale, self.shift = _standardisation(self.held, self)
+
+    def put(self, array: np.ndarray) -> Tensor:
+        """An array on the device, without making the host wait."""
+        tensor = torch.from_numpy(array)
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def inputs(self, rows: Tensor) -> Tensor:
+        """The model's inputs for row numbers of any shape: standardised, or as they are if they are tokens."""
+        x = self.x.index_select(0, rows.reshape(-1)).unflatten(0, rows.shape)
+        if self.scale is None or self.shift is None:
+            return x.long()
+        return x.float().mul_(self.scale).add_(self.shift)
+
+    def batches(self, round_number: int, site: int, steps: int, batch: int) -> np.ndarray:
+        """[steps, batch] rows: passes over the site's samples, each in a new order, for as long as needed."""
+        first, count = self.held.starts[site], self.held.samples[site]
+        rng = stream(self.seed, "batches", round_number, site)
+        passes = [rng.permutation(count) for _ in range(-(-steps * batch // count))]
+        return first + np.concatenate(passes)[: steps * batch].reshape(steps, batch)
+
+
+def _standardisation(held: Federation, data: DeviceData) -> tuple[Tensor, Tensor] | tuple[None, None]:
+    """From training rows only: one mean and spread for images, and one for each coefficient of sound."""
+    x = held.x[held.rows[:: -(-len(held.rows) // STATISTICS_ROWS)]]
+    is_integer = x.dtype.kind in "iu"
+    if is_integer and x.ndim == 2:
+        return None, None
+    axes = None if is_integer else tuple(range(x.ndim - 1))
+    mean, spread = x.mean(axes, dtype=float), np.maximum(x.std(axes, dtype=float), 1e-6)
+    return data.put(np.array(1 / spread, np.float32)), data.put(np.array(-mean / spread, np.float32))

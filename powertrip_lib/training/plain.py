@@ -1,0 +1,20 @@
+"""One site at a time. This works for any `nn.Module`, and the faster paths are tested against it."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from powertrip_lib.training.data import DeviceData
+from powertrip_lib.training.optimisers import stepper
+from powertrip_lib.training.recipe import Recipe
+
+
+def train_site(model: nn.Module, recipe: Recipe, data: DeviceData, rows: Tensor) -> Tensor:
+    """Train the model in place on [steps, batch] rows. Returns the root mean square loss over all of them."""
+    step = stepper(recipe, [parameter for parameter in model.parameters() if parameter.requires_grad])
+    seen = []
+    for x, y in zip(data.inputs(rows), data.y[rows], strict=True):
+        losses = cross_entropy(model(x), y, reduction="none")
+        step(losses.mean())
+        seen.append(losses.detach())
+    return torch.cat(seen).square().mean().sqrt()

@@ -1,0 +1,1 @@
+"""Data sets, their split across sites, and models. Only `models` loads torch."""
