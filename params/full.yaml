@@ -6,6 +6,7 @@ profile: full
 workload: femnist
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 site_counts: [5, 10, 15, 20, 30, 50, 70, 100]
+coarse_site_counts: [5, 10, 20, 30, 50] # where the sensitivity studies look for k*
 trace_power: google
 other_workloads: [shakespeare, speech] # Fig. 14
 wide_studies: true # the sensitivity studies are computed, not read from figures/full

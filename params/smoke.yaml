@@ -12,3 +12,4 @@ site_counts: [2, 6, 12]
 curve_site_counts: [2, 6, 12]
 curve_rounds: 4
 coarse_site_counts: [3, 8]
+wide_studies: true

@@ -51,9 +51,7 @@ class Parameters(Settings):
 
     def values(self) -> dict[str, Any]:
         """The keys that decide the results, as a file would give them."""
-        own = self.model_dump(
-            mode="json", exclude={"scenario", "policies", "jobs", "scheduler", "records", "out"}
-        )
+        own = self.model_dump(mode="json", exclude={"scenario", "policies", "jobs", "scheduler", "records", "out"})
         return own | self.scenario.model_dump(mode="json")
 
 
@@ -102,9 +100,7 @@ def _current(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values in today's format, without `format_version`."""
     values = dict(values)
     if (version := values.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(
-            f"format_version is {version}, and this PowerTrip reads {FORMAT_VERSION}. Upgrade it."
-        )
+        raise InputError(f"format_version is {version}, and this PowerTrip reads {FORMAT_VERSION}. Upgrade it.")
     return values
 
 

@@ -20,7 +20,8 @@ from powertrip_lib.settings import (
 from powertrip_lib.workloads.catalogue import WORKLOADS, Workload
 
 MAX_SITES = 100_000
-POWER_SOURCES = ("uniform", "shifting", "generated", "google", "google_measured", "table")
+TRACE_SOURCES = ("generated", "google", "google_measured")
+POWER_SOURCES = ("uniform", "shifting", "table", *TRACE_SOURCES)
 
 
 def _power(given: Any) -> object:

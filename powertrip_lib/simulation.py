@@ -12,7 +12,7 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.policies.base import Policy, Round, View
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.world.work import Work, assign
-from powertrip_lib.world.world import World, build_world
+from powertrip_lib.world.world import World, build_world, round_s
 
 Status = Literal["reached", "not reached", "diverged"]
 
@@ -65,9 +65,7 @@ class Run:
         return pd.DataFrame({"round": number, **row} for number, past in numbered for row in past.weighed)
 
 
-def simulate(
-    world: World, samples: np.ndarray, policy: Policy, seed: int, train: Callable[[Work], Outcome]
-) -> Run:
+def simulate(world: World, samples: np.ndarray, policy: Policy, seed: int, train: Callable[[Work], Outcome]) -> Run:
     """Run rounds until the target, the round limit or divergence. `samples` is each site's data size."""
     world, scenario = policy.arrange(world), world.scenario
     rounds: list[Round] = []
@@ -85,7 +83,7 @@ def simulate(
         work = policy.organise(assign(scenario, sites[power[sites] > 0], power, samples))
         outcome = train(work)
 
-        seconds = start_s - now_s + world.time_s(work, start_s)
+        seconds = start_s - now_s + round_s(*world.times_s(work, start_s))
         now_s += seconds
         rounds.append(Round(work.sites, seconds, **vars(outcome), weighed=view.weighed))
         arrived = scenario.stop_at_target and outcome.accuracy >= scenario.target_accuracy
@@ -124,9 +122,7 @@ def _checked(selection: Any, view: View, policy: Policy) -> np.ndarray:
     else:
         numbers = chosen if chosen.dtype.kind in "iu" else np.full(len(chosen), -1)
     if (strange := (numbers < 0) | (numbers >= len(names))).any():
-        raise InputError(
-            f"Sites are names or numbers from 0 to {len(names) - 1}, but {where} {chosen[strange][0]}."
-        )
+        raise InputError(f"Sites are names or numbers from 0 to {len(names) - 1}, but {where} {chosen[strange][0]}.")
     if (counts := np.bincount(numbers)).max() > 1:
         raise InputError(f"A site trains once a round, but {where} {names[counts.argmax()]} twice.")
     return numbers.astype(np.int64)

@@ -20,3 +20,8 @@ policies:
   - powertrip:gain=stall,start=10,window=5,patience=1
   - powertrip:gain=stall,start=10,window=5,patience=2
   - powertrip:gain=stall,start=10,window=5,patience=5
+  - powertrip:gain=fitted,start=5,window=1,patience=3
+  - powertrip:gain=fitted,start=5,window=2,patience=3
+  - powertrip:gain=fitted,start=15,window=1,patience=3
+  - powertrip:gain=fitted,start=10,window=1,patience=1
+  - powertrip:gain=fitted,start=5,window=2,patience=5

@@ -30,9 +30,7 @@ def changes_of(settings: list[str] | None, **flags: Any) -> dict[str, Any]:
     return changes
 
 
-def run_parameters(
-    file: Path | None, profile: str | None, settings: list[str] | None, **flags: Any
-) -> Parameters:
+def run_parameters(file: Path | None, profile: str | None, settings: list[str] | None, **flags: Any) -> Parameters:
     """The parameters of `run` and `sweep`."""
     changes = changes_of(settings, **flags)
     for key in changes.keys() & (STUDY_KEYS - RUN_KEYS):

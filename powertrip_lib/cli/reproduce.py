@@ -1,1 +1,88 @@
-def reproduce() -> None: ...
+"""`powertrip reproduce`."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from powertrip_lib.cli import options
+from powertrip_lib.cli.output import print_table
+from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.cost import estimate_sweeps
+from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.paper import check as checking
+from powertrip_lib.paper import experiments
+from powertrip_lib.paper.profile import committed_folder, out_folder, with_data_at_hand
+from powertrip_lib.paper.records import read_records
+from powertrip_lib.paper.report import notices, write_report
+from powertrip_lib.parameters import Parameters, load_parameters
+
+
+def reproduce(
+    profile: options.Profile = None,
+    only: Annotated[list[str] | None, Option(metavar="NOTEBOOK", help="A name, or a section such as 5.2.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: figures/<profile>.")] = None,
+    settings: options.Changes = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    dry_run: options.DryRun = False,
+    redraw: Annotated[bool, Option("--redraw", help="Draw from the committed records: no data, no training.")] = False,
+    check: Annotated[bool, Option("--check", help="Retrain the committed runs and compare.")] = False,
+    refresh: Annotated[bool, Option("--refresh", help="Also save the outputs into notebooks/.")] = False,
+) -> None:
+    """Run the paper's notebooks, and write their figures, the scorecard and a report."""
+    from powertrip_lib.paper.execution import execute, paper_notebooks, write_notebook  # slow to import
+
+    changes = options.changes_of(settings, profile=profile, out=out and str(out), jobs=jobs, scheduler=scheduler)
+    given, notebooks = load_parameters(changes=changes), paper_notebooks(only or ())
+    if "policies" in changes:
+        raise InputError("policies is for `powertrip run`; each notebook lists its own.")
+    if dry_run + check + (redraw or refresh) > 1:
+        raise InputError("--dry-run and --check each go without the other, --redraw and --refresh.")
+    if (check or refresh) and changes.keys() - {"profile", "jobs", "scheduler"}:
+        raise InputError("--check and --refresh take the profile as it is, without --set or --out.")
+    if refresh and given.profile != "quick":
+        raise InputError("The notebooks are kept with their quick outputs; leave out --profile.")
+    if check:
+        return _check(given, notebooks)
+    if redraw:
+        changes["records"] = str(committed_folder(given.profile))
+    else:
+        _announce(given, always=dry_run)
+    if dry_run:
+        return None
+
+    folder = out_folder(given)
+    for number, notebook in enumerate(notebooks, start=1):
+        print(f"[{number}/{len(notebooks)}] {notebook.stem}", file=sys.stderr)
+        start = time.monotonic()
+        executed = execute(notebook, changes)
+        write_notebook(notebook if refresh else folder / "notebooks" / notebook.name, executed)
+        print(f"      done in {time.monotonic() - start:.0f} s", file=sys.stderr)
+    print(*(f"Note: {text}" for text in notices(folder)), sep="\n", file=sys.stderr)
+    print(f"Figures and tables are in {folder}. Open {write_report(folder)} to see them all.")
+    return None
+
+
+def _announce(given: Parameters, always: bool) -> None:
+    """Say what data stands in, before any download; and for the reference models, how long it will take."""
+    given, changed = with_data_at_hand(given)
+    for text in changed:
+        print(f"Note: {text}", file=sys.stderr)
+    if always or given.scenario.model == "reference":
+        cost = estimate_sweeps(experiments.every(given), Runner(given.jobs, given.scheduler))
+        print(f"Figs. 6 to 14 need {cost}", file=sys.stdout if always else sys.stderr)
+
+
+def _check(given: Parameters, notebooks: list[Path]) -> None:
+    folder = committed_folder(given.profile) / "records"
+    recorded = read_records(p for n in notebooks if (p := folder / f"{n.stem}.csv.gz").exists())
+    if not recorded:
+        raise InputError(f"{folder} holds no runs of those notebooks to check.")
+    checked = checking.retrain(recorded, given.jobs, given.scheduler)
+    if len(differing := checked[checked.problem != ""]):
+        print_table(differing)
+    print(f"{len(checked) - len(differing)} of {len(checked)} runs agree. {checking.TOLERANCE}")
+    raise Exit(0 if checking.passes(checked) else 1)

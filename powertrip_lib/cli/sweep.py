@@ -21,9 +21,7 @@ from powertrip_lib.readers.yaml_file import parse_settings
 def sweep(
     file: options.ScenarioFile = None,
     profile: options.Profile = None,
-    grid: Annotated[
-        list[str] | None, Option(metavar="KEY=A,B,...", help="Values to try. Repeat for more.")
-    ] = None,
+    grid: Annotated[list[str] | None, Option(metavar="KEY=A,B,...", help="Values to try. Repeat for more.")] = None,
     policy: options.Policies = None,
     seed: options.Seeds = None,
     settings: options.Changes = None,
@@ -70,7 +68,5 @@ def _share(shard: str, plan: Sweep) -> slice:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard {shard}: write I/N with I from 1 to N, like 2/8.")
     if plan.search_jobs():
-        raise InputError(
-            "--shard: the search for k* needs every seed. Give each policy its k, like static:k=20."
-        )
+        raise InputError("--shard: the search for k* needs every seed. Give each policy its k, like static:k=20.")
     return slice(int(match[1]) - 1, None, int(match[2]))

@@ -50,15 +50,11 @@ class DaskWorkers:
                     here = Execution(job, device, store)
                     expected[number] = here.about
                     inputs = (here.world, here.federation.compact())
-                    running.add(
-                        client.submit(_Task(number, job, device, inputs), key=f"run-{number}-{client.id}")
-                    )
+                    running.add(client.submit(_Task(number, job, device, inputs), key=f"run-{number}-{client.id}"))
                 number, run, rounds, about = next(running).result()
                 if about != (wanted := expected.pop(number)):
                     differing = ", ".join(key for key in wanted if about.get(key) != wanted[key])
-                    raise InputError(
-                        f"A worker differs from this computer in: {differing}. Install the same."
-                    )
+                    raise InputError(f"A worker differs from this computer in: {differing}. Install the same.")
                 store.put(rounds, about)
                 yield number, run
 

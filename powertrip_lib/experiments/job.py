@@ -49,9 +49,7 @@ class Untrained(Exception):
 class Execution:
     """Carries out a job once. Afterwards `rounds` holds what the store keeps of it."""
 
-    def __init__(
-        self, job: Job, device: str, store: Store, inputs: tuple[World, Federation] | None = None
-    ) -> None:
+    def __init__(self, job: Job, device: str, store: Store, inputs: tuple[World, Federation] | None = None) -> None:
         self.job, self.store = job, store
         self.world, self.federation = inputs or job.inputs()
         self.recipe = Recipe.of(job.scenario, job.seed, device)

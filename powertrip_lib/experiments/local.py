@@ -27,9 +27,7 @@ class LocalWorkers:
         processes = self.processes if device == "cpu" and len(jobs) > 1 else 1
         with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_WORKER_S):
             parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
-            finished = parallel(
-                joblib.delayed(_train)(number, job, device, store) for number, job in jobs.items()
-            )
+            finished = parallel(joblib.delayed(_train)(number, job, device, store) for number, job in jobs.items())
         yield from finished
 
 

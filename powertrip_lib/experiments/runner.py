@@ -15,9 +15,7 @@ from powertrip_lib.simulation import Run
 class Runner:
     """`jobs` is the number of processes; `scheduler` is the address of a Dask scheduler to use instead."""
 
-    def __init__(
-        self, jobs: int | None = None, scheduler: str | None = None, store: Store | None = None
-    ) -> None:
+    def __init__(self, jobs: int | None = None, scheduler: str | None = None, store: Store | None = None) -> None:
         if jobs is not None and (scheduler or jobs < 1):
             raise InputError("jobs is a number of local processes, 1 or more; leave it out with a scheduler.")
         self.workers = DaskWorkers(scheduler) if scheduler else LocalWorkers(jobs)
@@ -46,9 +44,7 @@ class Runner:
                         progress.update()
                     else:
                         wave.setdefault(found.key, number)
-                devices = {
-                    number: self.workers.device(jobs[number].scenario.device) for number in wave.values()
-                }
+                devices = {number: self.workers.device(jobs[number].scenario.device) for number in wave.values()}
                 for device in sorted(set(devices.values())):
                     share = {number: jobs[number] for number in devices if devices[number] == device}
                     for number, run in self.workers.train(share, device, self.store):

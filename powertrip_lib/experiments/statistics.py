@@ -114,9 +114,7 @@ def pair(own: pd.DataFrame, base: pd.DataFrame) -> dict[str, object]:
         raise InputError("A paired comparison needs one run of each policy for each of the same seeds.")
     mean, low, high = (1 - math.exp(end) for end in interval(np.log(both.time_s / both.time_s_base)))
     difference = interval(both.time_s - both.time_s_base)
-    bound = [["unknown", "at most"], ["at least", "exact"]][int(both.reached.all())][
-        int(both.reached_base.all())
-    ]
+    bound = [["unknown", "at most"], ["at least", "exact"]][int(both.reached.all())][int(both.reached_base.all())]
     return (
         {"seeds": len(both), "saving": mean, "saving_low": high, "saving_high": low, "bound": bound}
         | {"difference_s": difference.mean, "difference_low_s": difference.low}
@@ -145,11 +143,9 @@ def best_k(runs: pd.DataFrame) -> int:
     9
     """
     each = outcomes(runs)
-    static = each[each.policy.str.startswith("static:k=")]
+    static = each[each.policy.str.fullmatch(r"static:k=\d+")]
     if static.empty or static.duplicated(["policy", "seed"]).any():
         raise InputError("k* needs runs of Static(k=...) in one scenario.")
     means = static.groupby("policy", sort=False)[["reached", "time_s", "accuracy"]].mean()
     ranked = means.sort_values(["reached", "time_s"], ascending=[False, True])
-    return int(
-        (ranked.index[0] if means.reached.any() else means.accuracy.idxmax()).removeprefix("static:k=")
-    )
+    return int((ranked.index[0] if means.reached.any() else means.accuracy.idxmax()).removeprefix("static:k="))

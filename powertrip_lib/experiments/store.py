@@ -92,9 +92,7 @@ def _read(path: Path, _modified: int, _size: int) -> Rounds:
     if digest(entry["rounds"]) != entry["checksum"]:
         raise ValueError("wrong checksum")
     return {
-        row["key"]: Outcome(
-            row["accuracy"], float(row["loss"]), np.array(row["site_losses"].split(), np.float32)
-        )
+        row["key"]: Outcome(row["accuracy"], float(row["loss"]), np.array(row["site_losses"].split(), np.float32))
         for row in entry["rounds"]
     }
 

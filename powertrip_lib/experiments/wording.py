@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from powertrip_lib.experiments.statistics import settings_of, summarise
-from powertrip_lib.scenario import Scenario
+from powertrip_lib.scenario import TRACE_SOURCES, Scenario
 from powertrip_lib.units import DURATION, RATE, SIZE
 from powertrip_lib.world.google import traces
 
@@ -31,12 +31,8 @@ def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None)
     >>> describe(Scenario(), [0, 1, 2])
     'MNIST digits, Dirichlet 0.1, small model, target 80%; 3 seeds; real training, simulated clock.'
     """
-    split = (
-        f"Dirichlet {scenario.dirichlet_alpha:g}"
-        if scenario.split == "dirichlet"
-        else f"split: {scenario.split}"
-    )
-    if scenario.power in ("generated", "google", "google_measured"):
+    split = f"Dirichlet {scenario.dirichlet_alpha:g}" if scenario.split == "dirichlet" else f"split: {scenario.split}"
+    if scenario.power in TRACE_SOURCES:
         power = power or traces(str(scenario.power)).description
     return (
         f"{scenario.spec.title}, {split}, {scenario.model} model, target {100 * scenario.target_accuracy:g}%; "
@@ -50,8 +46,7 @@ def readable_summary(runs: pd.DataFrame) -> pd.DataFrame:
         {key: setting_text(key, row[key]) for key in settings_of(runs)}
         | {
             "policy": row["policy"],
-            "reached": f"{row['reached']} of {row['seeds']}"
-            + f", {row['diverged']} diverged" * bool(row["diverged"]),
+            "reached": f"{row['reached']} of {row['seeds']}" + f", {row['diverged']} diverged" * bool(row["diverged"]),
             "time-to-accuracy": _time_text(row),
             "rounds": f"{row['rounds']:.1f}",
             "last k": f"{row['k']:.0f}",
@@ -66,3 +61,18 @@ def _time_text(row: dict) -> str:
         return f"over {row['mean_s']:,.0f} s"
     spread = "" if math.isnan(row["high_s"]) else f" ± {row['high_s'] - row['mean_s']:,.0f}"
     return f"{row['mean_s']:,.0f}{spread} s"
+
+
+def saving_text(row: pd.Series) -> str:
+    """A row of `paired` as a phrase.
+
+    >>> saving_text(pd.Series({"saving": 0.12, "saving_low": -0.03, "saving_high": 0.25, "bound": "exact"}))
+    '12% less time (95% interval: 3% more to 25% less)'
+    """
+
+    def share(saving: float) -> str:
+        return f"{abs(saving):.0%} {'more' if round(saving, 2) < 0 else 'less'}"
+
+    notes = [] if math.isnan(row.saving_low) else [f"95% interval: {share(row.saving_low)} to {share(row.saving_high)}"]
+    notes += [] if row.bound == "exact" else ["some runs missed the target and count with the time they had used"]
+    return f"{share(row.saving)} time" + f" ({'; '.join(notes)})" * bool(notes)

@@ -27,7 +27,7 @@ def as_policy(given: Policy | str) -> Policy:
     """The policy that a label names.
 
     >>> as_policy("static:k=20")
-    Static(k=20)
+    Static(k=20, frozen=False)
     """
     if isinstance(given, Policy):
         return given

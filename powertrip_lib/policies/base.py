@@ -98,7 +98,8 @@ class Policy(Settings):
         options = [
             f"{key}={str(value).lower() if isinstance(value, bool) else value}"
             for key, value in self.model_dump().items()
-            if key in self.always_shown or getattr(self, key) != fields[key].default
+            if key in self.always_shown
+            or getattr(self, key) != fields[key].get_default(call_default_factory=True, validated_data=vars(self))
         ]
         name = vars(type(self)).get("name") or type(self).__name__
         return f"{name}:{','.join(options)}" if options else name

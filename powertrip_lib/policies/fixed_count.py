@@ -19,16 +19,17 @@ class FixedCount(Policy):
 
 
 class Static(FixedCount):
-    """The k sites with the best power-to-cost score now.
+    """The k sites with the best power-to-cost score now; if `frozen`, those of the first round for ever.
 
     >>> Static(k=20).label
     'static:k=20'
     """
 
     name: ClassVar[str] = "static"
+    frozen: bool = False
 
     def select(self, view: View) -> np.ndarray:
-        return rank(view)[: self.k]
+        return view.history[0].sites if self.frozen and view.history else rank(view)[: self.k]
 
 
 class HighestPower(FixedCount):

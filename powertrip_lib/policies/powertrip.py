@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from powertrip_lib.policies.base import Policy, View
 from powertrip_lib.policies.estimates import Gain, efficiency, estimated_round_s, projected_gain
@@ -17,8 +18,8 @@ class PowerTrip(Policy):
         gain: how the paper's projected gain is read; see `estimates.projected_gain`. Under `literal` the
             trend cancels out of the choice, so accuracy never matters and a run can freeze short of its
             target. Every other reading adds the rule for a stall.
-        start: sites in the first round.
-        window: how far k may move in one round.
+        start: sites in the first round; 5 under `fitted`, else 10.
+        window: how far k may move in one round; 2 under `fitted`, else 5.
         patience: rounds to wait before shrinking, and rounds of slow progress that make a stall.
         stall: progress is slow when the best accuracy rises by less than this in a round. After a stall
             the top of the window is the least k from then on.
@@ -30,9 +31,9 @@ class PowerTrip(Policy):
 
     name: ClassVar[str] = "powertrip"
     always_shown: ClassVar[tuple[str, ...]] = ("gain",)
-    gain: Gain = "stall"
-    start: Count = 10
-    window: Count = 5
+    gain: Gain = "fitted"
+    start: Count = Field(default_factory=lambda above: 5 if above["gain"] == "fitted" else 10)
+    window: Count = Field(default_factory=lambda above: 2 if above["gain"] == "fitted" else 5)
     patience: Whole = 3
     stall: Share = 0.005
     ranking: Ranking = "power_to_cost"
@@ -90,6 +91,7 @@ class PowerTripGreedy(PowerTrip):
     """
 
     name: ClassVar[str] = "powertrip_greedy"
+    gain: Gain = "stall"
 
     def _choose(self, view: View, ks: np.ndarray, worth: np.ndarray, k_now: int) -> int:
         at = int(np.searchsorted(ks, k_now))

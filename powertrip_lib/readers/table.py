@@ -31,9 +31,7 @@ class Column:
 
     def error(self, index: int, problem: str) -> InputError:
         """An error that names the file, the row and the column."""
-        return InputError(
-            f"{self.table.path}, row {self.table.lines[index]}, column {self.header}: {problem}."
-        )
+        return InputError(f"{self.table.path}, row {self.table.lines[index]}, column {self.header}: {problem}.")
 
     def numbers(self, factor: Callable[[str], float]) -> np.ndarray:
         """The cells as numbers that are not negative, each times the `factor` of its unit."""
@@ -70,9 +68,7 @@ class Table:
         self.lines, self.rows = [line for line, _ in kept], [row for _, row in kept]
         for line, row in kept:
             if any(row[len(self.header) :]):
-                raise InputError(
-                    f"{path}, row {line} has more cells than the header; quote any {delimiter!r}."
-                )
+                raise InputError(f"{path}, row {line} has more cells than the header; quote any {delimiter!r}.")
         self._decimal = self._decimal_mark(delimiter)
 
     def column(self, names: Collection[str]) -> Column:

@@ -28,9 +28,7 @@ class Recipe:
     def of(cls, scenario: Scenario, seed: int, device: str) -> "Recipe":
         """The recipe of a scenario on a resolved device."""
         spec = scenario.spec
-        return cls(
-            spec.network, scenario.model, spec.classes, spec.optimiser, scenario.learning_rate, seed, device
-        )
+        return cls(spec.network, scenario.model, spec.classes, spec.optimiser, scenario.learning_rate, seed, device)
 
     def identity(self) -> dict[str, Any]:
         """The recipe with the versions of the code that carries it out."""

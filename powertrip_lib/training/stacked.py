@@ -50,9 +50,7 @@ def train_sites(
         shares[site, : own.shape[1]] = 1 / own.shape[1]
     rows, share = data.put(padded), data.put(shares)
 
-    parameters = {
-        name: p.detach().expand(sites, *p.shape).clone().requires_grad_() for name, p in start.items()
-    }
+    parameters = {name: p.detach().expand(sites, *p.shape).clone().requires_grad_() for name, p in start.items()}
     step = stepper(recipe, list(parameters.values()))
     seen = []
     for step_rows, y in zip(rows, data.y[rows], strict=True):

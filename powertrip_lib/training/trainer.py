@@ -100,9 +100,7 @@ class Trainer:
             for at in np.flatnonzero(work.batch)[:, np.newaxis]:
                 yield at, *self._train_alone(round_number, work.sites[at[0]], batches(at)[0])
 
-    def _train_alone(
-        self, round_number: int, site: int, rows: np.ndarray
-    ) -> tuple[dict[str, Tensor], Tensor]:
+    def _train_alone(self, round_number: int, site: int, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
         for local, value in zip(_state(self._local).values(), _state(self.model).values(), strict=True):
             local.copy_(value)
         self._seed_torch("dropout", round_number, site)

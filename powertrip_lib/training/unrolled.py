@@ -13,9 +13,7 @@ from torch.nn.functional import embedding_bag
 
 from powertrip_lib.training.stacked import Forward
 
-_Geometry = tuple[
-    tuple[int, ...], tuple[int, ...], tuple[int, ...]
-]  # (channels, height, width), kernel, stride
+_Geometry = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]  # (channels, height, width), kernel, stride
 
 
 def can_unroll(model: nn.Module) -> bool:
@@ -66,9 +64,7 @@ class _Patches(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         sites, _, batch = gradient.shape
         uses, starts = _pixel_uses(ctx.geometry, sites)
-        return embedding_bag(uses, gradient.reshape(-1, batch), starts, mode="sum").view(
-            sites, -1, batch
-        ), None
+        return embedding_bag(uses, gradient.reshape(-1, batch), starts, mode="sum").view(sites, -1, batch), None
 
 
 @lru_cache(maxsize=32)

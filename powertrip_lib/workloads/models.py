@@ -16,9 +16,7 @@ def build_model(network: str, size: str, classes: int) -> nn.Module:
     if network == "cnn":
         return small_cnn(classes) if small else fedavg_cnn(classes)
     if network == "lstm":
-        return (
-            CharacterLSTM(classes, 64, 1, context=6) if small else CharacterLSTM(classes, 256, 2, context=80)
-        )
+        return CharacterLSTM(classes, 64, 1, context=6) if small else CharacterLSTM(classes, 256, 2, context=80)
     if small:
         return KeywordTransformer(classes, width=32, hidden=64, layers=2, frames_per_token=7)
     return KeywordTransformer(classes, width=64, hidden=256, layers=12, frames_per_token=1)

@@ -17,9 +17,7 @@ def iid(total: int, site_sizes: np.ndarray, rng: np.random.Generator) -> list[np
     return np.split(rng.permutation(total), np.cumsum(site_sizes))[:-1]
 
 
-def dirichlet(
-    labels: np.ndarray, site_sizes: np.ndarray, alpha: float, rng: np.random.Generator
-) -> list[np.ndarray]:
+def dirichlet(labels: np.ndarray, site_sizes: np.ndarray, alpha: float, rng: np.random.Generator) -> list[np.ndarray]:
     """Every site draws its own mix of labels; the smaller `alpha`, the fewer labels dominate it.
 
     The mix is Dirichlet with concentration `alpha · classes · frequency`, which is the usual Dirichlet(alpha)
@@ -41,9 +39,7 @@ def dirichlet(
     return dealt
 
 
-def by_author(
-    author: np.ndarray, sites: int, at_most: int | None, rng: np.random.Generator
-) -> list[np.ndarray]:
+def by_author(author: np.ndarray, sites: int, at_most: int | None, rng: np.random.Generator) -> list[np.ndarray]:
     """Whole writers, roles or speakers are dealt in turn; a site keeps its first `at_most` samples."""
     authors, number = np.unique(author, return_inverse=True)
     turn = rng.permutation(len(authors))[number]

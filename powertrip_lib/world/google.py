@@ -55,6 +55,11 @@ class Traces:
         return Power(np.clip(1 - use[samples, trace], 0, 1), STEP_S)
 
 
+def cell_statistics() -> pd.DataFrame:
+    """The level and daily cycle of each cell's measured power; see `traces/README.md`."""
+    return pd.read_csv(PROJECT / "traces" / "google_cells.csv")
+
+
 def traces(source: str) -> Traces:
     """The traces behind the power source `generated`, `google` or `google_measured`."""
     if source == "generated":
@@ -79,7 +84,7 @@ def _read(files: tuple[tuple[Path, int], ...], measured: bool) -> Traces:
 @cache
 def _generated() -> Traces:
     """Each domain is its mean, plus its cell's daily sine, plus slow noise mostly shared in the cell."""
-    cells = pd.read_csv(PROJECT / "traces" / "google_cells.csv")
+    cells = cell_statistics()
     cell_of = np.repeat(np.arange(len(cells)), cells.domains)
     rng = stream(0, "generated power")
     shared, own = rng.normal(size=(DAYS * DAY, len(cells))), rng.normal(size=(DAYS * DAY, len(cell_of)))

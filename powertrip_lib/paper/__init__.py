@@ -1,0 +1,1 @@
+"""What the paper's notebooks share: their parameters, their records and outputs, and the scorecard."""

@@ -1,0 +1,176 @@
+"""The paper's claims, each with the measurement that tests it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from powertrip_lib.experiments.curves import accuracies, asked_k
+from powertrip_lib.experiments.statistics import best_k, interval, only, outcomes, pair, summarise
+from powertrip_lib.paper import experiments
+from powertrip_lib.paper.background import use_by_cell
+from powertrip_lib.paper.experiments import PAPER_K, RIVALS, static_at_k_star
+from powertrip_lib.paper.other_data import TASKS, across_workloads, best_static
+from powertrip_lib.paper.study import Study
+from powertrip_lib.paper.verdicts import Evidence
+from powertrip_lib.policies.centralized import Centralized
+from powertrip_lib.policies.powertrip import PowerTrip
+from powertrip_lib.units import SIZE
+from powertrip_lib.world.links import delay_s
+
+HOURS = {"powertrip": 0.65, "highest_power": 1.27, "random": 1.49, "fixed_radius": 2.9}  # the paper's Fig. 9
+OURS, AT_PAPER_K = PowerTrip().label, f"static:k={PAPER_K}"
+QUARTER, HALF, MERGED = Centralized(power=0.25), Centralized(power=0.5), Centralized(power=0.25, merged=True)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`claimed` is the paper's size of the effect, if it gives one. `found` is None if it cannot be tested."""
+
+    figure: str
+    text: str
+    found: Evidence | None
+    claimed: float | None = None
+    unit: str = "saving"  # or points, sites, seconds, correlation
+    about_equal: bool = False
+    calibrated: bool = False  # decided by compute_time, the one constant that was calibrated
+
+
+def claims(study: Study) -> Iterator[Claim]:
+    """Every claim, in the paper's order. Runs come from the store where the other notebooks have made them."""
+    for part in (_background, _no_delay, _valley, _race, _traces, _update_sizes, _other_data):
+        yield from part(study)
+
+
+def _background(study: Study) -> Iterator[Claim]:
+    yield Claim("1", "AI takes over 30% of datacenter power by 2030 (a forecast)", None)
+    transfer_s = float(delay_s(0, 10e9, 140e9))
+    yield Claim(
+        "Eq. 3", "140 GB over 10 Gbit/s takes about two minutes", _exact(1 - transfer_s / 120), about_equal=True
+    )
+    cells = study.recorded("cells", lambda: use_by_cell(study.parameters.trace_power))
+    ends = 1 - np.array([cells["mean"].min() / 0.49, cells["mean"].max() / 0.74])
+    found = Evidence(ends.mean(), ends.min(), ends.max()) if (cells.kind == "production").all() else None
+    text = "Cells use 49 to 74% of their power (needs the official traces of production power)"
+    yield Claim("2, 3", text, found, about_equal=True)
+
+
+def _no_delay(study: Study) -> Iterator[Claim]:
+    runs = study.carry_out(experiments.no_delay(study.parameters))
+    ks, table, each = study.parameters.curve_site_counts, accuracies(runs), outcomes(runs)
+    few, middle, many = ks[0], ks[len(ks) // 2], ks[-1]
+    final = table.xs(runs["round"].max(), axis=1, level="round")
+    yield Claim(
+        "6, 7a",
+        f"With no delay, {many} sites end more accurate than {few}",
+        _mean(final[many] - final[few]),
+        unit="points",
+    )
+    yield Claim(
+        "7b, 7c",
+        f"With no delay, {many} sites arrive sooner than {few}",
+        _saving(each, f"static:k={many}", f"static:k={few}"),
+    )
+    slowing = (final[middle] - final[few]) / (middle - few) - (final[many] - final[middle]) / (many - middle)
+    text = f"Returns diminish: ten more sites add more accuracy below {middle} sites than above"
+    yield Claim("7", text, _mean(10 * slowing), unit="points")
+    gap, third = table[many] - table[few], max(runs["round"].max() // 3, 1)
+    growth = gap.iloc[:, -third:].mean(axis=1) - gap.iloc[:, :third].mean(axis=1)
+    text = f"The lead of {many} sites over {few} is small at first: less in the first {third} rounds than in the last"
+    yield Claim("11", text, _mean(growth), unit="points")
+
+
+def _valley(study: Study) -> Iterator[Claim]:
+    each = outcomes(study.carry_out(experiments.valley(study.parameters)))
+    for side, k in (("few", asked_k(each).min()), ("many", asked_k(each).max())):
+        text = f"A valley: too {side} sites cost time (k* = {best_k(each)} against k = {k})"
+        yield Claim("8", text, _saving(each, best_static(each), f"static:k={k}"))
+
+
+def _race(study: Study) -> Iterator[Claim]:
+    literal = PowerTrip(gain="literal")
+    runs = study.carry_out(experiments.race(study.parameters, literal, HALF, MERGED))
+    each = outcomes(runs)
+    best = static_at_k_star(each)
+    yield Claim(
+        "8", f"The best k is {PAPER_K}: it takes as long as {best}", _saving(each, best, AT_PAPER_K), about_equal=True
+    )
+    for policy, name in ((OURS, "PowerTrip"), (literal.label, "Algorithm 1 read literally")):
+        yield Claim("9", f"{name} beats the best static k ({best})", _saving(each, policy, best), 0.44)
+        yield Claim("9", f"{name} beats static at the paper's k = {PAPER_K}", _saving(each, policy, AT_PAPER_K), 0.44)
+    for name in ("highest_power", "random", "fixed_radius"):
+        claimed = 1 - HOURS["powertrip"] / HOURS[name]
+        yield Claim("9", f"PowerTrip beats {name.replace('_', ' ')}", _saving(each, OURS, name), claimed)
+    for rival, name in ((QUARTER, "centralised at 25% power"), (MERGED, "centralised at 25% power on merged data")):
+        yield Claim("9", f"PowerTrip beats {name}", _saving(each, OURS, rival.label), 0.5, calibrated=True)
+    text = "PowerTrip takes as long as centralised at 50% power"
+    yield Claim("9", text, _saving(each, OURS, HALF.label), about_equal=True, calibrated=True)
+    order = [
+        only(each, name).set_index("seed").time_s
+        for name in (best, "highest_power", QUARTER.label, "random", "fixed_radius")
+    ]
+    agreement = [
+        np.corrcoef(ranks, range(len(order)))[0, 1] for ranks in pd.concat(order, axis=1).rank(axis=1).to_numpy()
+    ]
+    text = "The baselines' order is static, highest power, centralised at 25%, random, fixed radius"
+    yield Claim("9", text, _mean(agreement), 1.0, "correlation", calibrated=True)
+    k = only(runs, OURS).groupby("seed").k
+    yield Claim(
+        "10",
+        "PowerTrip starts small and grows: its last k is above its first",
+        _mean(k.last() - k.first()),
+        unit="sites",
+    )
+
+
+def _traces(study: Study) -> Iterator[Claim]:
+    power = study.parameters.trace_power
+    each = outcomes(study.carry_out(experiments.race(study.parameters, power=power)))
+    on, best = "On generated traces" if power == "generated" else "On Google's traces", static_at_k_star(each)
+    yield Claim("12", f"{on}, PowerTrip beats the best static k ({best})", _saving(each, OURS, best), 0.24)
+    yield Claim("12", f"{on}, PowerTrip beats static at k = {PAPER_K}", _saving(each, OURS, AT_PAPER_K), 0.24)
+    text = f"{on}, PowerTrip beats centralised at 25% power"
+    yield Claim("12", text, _saving(each, OURS, QUARTER.label), 0.27, calibrated=True)
+
+
+def _update_sizes(study: Study) -> Iterator[Claim]:
+    each = outcomes(study.carry_out(experiments.update_sizes(study.parameters)))
+    at = {size: runs.drop(columns="update_size") for size, runs in each.groupby("update_size")}
+    for size, runs in at.items():
+        rivals = summarise(runs[runs.policy != OURS]).sort_values(["reached", "mean_s"], ascending=[False, True])
+        rival = rivals.policy.iloc[0]
+        text = f"At {SIZE.format(size)}, PowerTrip beats the best of the {len(RIVALS)} baselines ({rival})"
+        yield Claim("13", text, _saving(runs, OURS, rival), calibrated=rival == QUARTER.label)
+    found = _saving(at[2e9], OURS, "static") if 2e9 in at else None
+    yield Claim("13", "At 2 GB, PowerTrip beats the best static k", found, 0.233)
+    found = _paired(only(at[1.5e9], OURS), only(at[1e9], OURS)) if {1e9, 1.5e9} <= at.keys() else None
+    yield Claim("13", "PowerTrip arrives sooner at 1.5 GB than at 1 GB", found, 1 - 0.65 / 0.94)
+
+
+def _other_data(study: Study) -> Iterator[Claim]:
+    each = across_workloads(study)
+    for network, claimed in (("kwt", 0.32), ("lstm", 0.19)):
+        runs = each[each.network == network]
+        runs = runs[runs.workload == runs.workload.iloc[0]] if len(runs) else runs
+        found = _saving(runs, OURS, best_static(runs)) if len(runs) else None
+        yield Claim("14", f"On {TASKS[network]}, PowerTrip beats the best static k", found, claimed)
+
+
+def _saving(each: pd.DataFrame, policy: str, baseline: str) -> Evidence:
+    own, base = only(each, policy), only(each, baseline)
+    return _exact(0.0) if own.policy.iloc[0] == base.policy.iloc[0] else _paired(own, base)
+
+
+def _paired(own: pd.DataFrame, base: pd.DataFrame) -> Evidence:
+    row: dict[str, Any] = pair(own, base)
+    return Evidence(row["saving"], row["saving_low"], row["saving_high"], row["bound"])
+
+
+def _mean(values: Any) -> Evidence:
+    return Evidence(*interval(values))
+
+
+def _exact(value: float) -> Evidence:
+    return Evidence(value, value, value)

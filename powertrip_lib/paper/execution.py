@@ -1,0 +1,56 @@
+"""Runs the notebooks through papermill, and tidies them for keeping."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+
+from powertrip_lib.errors import InputError, unknown
+from powertrip_lib.files import write_text
+from powertrip_lib.paths import PROJECT
+
+
+def paper_notebooks(only: Sequence[str] = ()) -> list[Path]:
+    """The sections' notebooks in order, or those that a name, a file or a section such as "5.2" picks."""
+    every = sorted((PROJECT / "notebooks").glob("[0-9]*.ipynb"))
+    picked = set()
+    for given in only:
+        start = Path(given).name.removesuffix(".ipynb").lstrip("§").replace(".", "_") + "_"
+        if not (matching := {path for path in every if f"{path.stem}_".startswith(start)}):
+            raise unknown("notebook", given, [path.stem for path in every])
+        picked |= matching
+    return sorted(picked) or every
+
+
+def execute(notebook: Path, parameters: dict[str, Any]) -> nbformat.NotebookNode:
+    """Run a notebook in a kernel of this Python, passing on its progress bars."""
+    logging.getLogger("papermill").setLevel(logging.ERROR)  # we check the names of parameters ourselves
+    try:
+        return papermill.execute_notebook(
+            notebook,
+            None,
+            parameters,
+            progress_bar=False,
+            stderr_file=sys.stderr,
+            extra_arguments=["--log-level=ERROR"],
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == "InputError":
+            raise InputError(error.evalue) from None
+        if error.ename in ("OSError", "PermissionError", "NotADirectoryError", "FileExistsError"):
+            raise OSError(error.evalue) from None
+        raise
+
+
+def write_notebook(path: Path, notebook: nbformat.NotebookNode) -> None:
+    """Keep an executed notebook without what belongs to one run: timings, progress, widget state."""
+    notebook.metadata = {key: notebook.metadata[key] for key in ("kernelspec",)} | {"language_info": {"name": "python"}}
+    for cell in notebook.cells:
+        cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    write_text(path, nbformat.writes(nbformat.from_dict(notebook)) + "\n")
