@@ -43,7 +43,8 @@ class DaskWorkers:
         from dask.distributed import as_completed
 
         with self._connect() as client:
-            waiting, running, expected = list(jobs.items())[::-1], as_completed(), {}
+            waiting, running = list(jobs.items())[::-1], as_completed(loop=client.loop)
+            expected: dict[int, dict[str, Any]] = {}
             while waiting or expected:
                 while waiting and len(expected) < JOBS_PER_WORKER * max(len(client.nthreads()), 1):
                     number, job = waiting.pop()

@@ -49,7 +49,7 @@ def other_data(given: Parameters, workload: str) -> Sweep:
     """Fig. 14: PowerTrip and a few static sizes on another workload, with that workload's rate and target."""
     kept = given.scenario.model_dump(exclude_unset=True, exclude=_OWN_TO_A_WORKLOAD)
     policies = [PowerTrip(), *(Static(k=k) for k in given.other_site_counts)]
-    return Sweep(Scenario(**kept | {"workload": workload}), {}, policies, given.other_seeds)
+    return Sweep(Scenario(**kept).replace(workload=workload), {}, policies, given.other_seeds)
 
 
 def every(given: Parameters) -> list[Sweep]:

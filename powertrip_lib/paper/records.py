@@ -37,7 +37,7 @@ def write_records(path: Path, runs: Mapping[Key, pd.DataFrame]) -> None:
 
 def read_records(paths: Iterable[Path]) -> dict[Key, pd.DataFrame]:
     """The runs in some files of records."""
-    runs = {}
+    runs: dict[Key, pd.DataFrame] = {}
     for path in paths:
         try:
             table = pd.read_csv(path)

@@ -40,7 +40,7 @@ class Study:
         self.parameters, notices = with_data_at_hand(parameters)
         self.scenario, self.seeds = self.parameters.scenario, self.parameters.seeds
         self._runs: dict[Key, pd.DataFrame] = {}
-        self._entry = provenance() | {"parameters": self.parameters.values(), "data": {}, "notices": []}
+        self._entry: dict[str, Any] = provenance() | {"parameters": self.parameters.values(), "data": {}, "notices": []}
         if parameters.records:
             self._entry = read_manifest(parameters.records).get(name) or {}
             if not self._entry:

@@ -94,7 +94,8 @@ def winners(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
         raise InputError("A map of winners needs a sweep over exactly two keys.")
     summary = summarise(runs).sort_values(["reached", "mean_s"], ascending=[False, True])
     values = [sorted(set(summary[key])) for key in keys]
-    ax = axes(ax, *(key.replace("_", " ").capitalize() for key in keys), grid=None)
+    across, up = (key.replace("_", " ").capitalize() for key in keys)
+    ax = axes(ax, across, up, grid=None)
     for point, ranked in summary.groupby(keys):
         x, y = (own.index(value) for own, value in zip(values, point, strict=True))
         first, second = ranked.iloc[0], ranked.iloc[min(1, len(ranked) - 1)]

@@ -17,7 +17,7 @@ class DeviceData:
         self.held = federation.compact()
         self.device, self.seed = device, seed
         self.x, self.y = self.put(self.held.x), self.put(self.held.y)
-        self.scale, self.shift = _standardisation(self.held, self)
+        self.standard = [self.put(array) for array in _standardisation(self.held)]
 
     def put(self, array: np.ndarray) -> Tensor:
         """An array on the device, without making the host wait."""
@@ -29,9 +29,7 @@ class DeviceData:
     def inputs(self, rows: Tensor) -> Tensor:
         """The model's inputs for row numbers of any shape: standardised, or as they are if they are tokens."""
         x = self.x.index_select(0, rows.reshape(-1)).unflatten(0, rows.shape)
-        if self.scale is None or self.shift is None:
-            return x.long()
-        return x.float().mul_(self.scale).add_(self.shift)
+        return x.float().mul_(self.standard[0]).add_(self.standard[1]) if self.standard else x.long()
 
     def batches(self, round_number: int, site: int, steps: int, batch: int) -> np.ndarray:
         """[steps, batch] rows: passes over the site's samples, each in a new order, for as long as needed."""
@@ -41,12 +39,12 @@ class DeviceData:
         return first + np.concatenate(passes)[: steps * batch].reshape(steps, batch)
 
 
-def _standardisation(held: Federation, data: DeviceData) -> tuple[Tensor, Tensor] | tuple[None, None]:
-    """From training rows only: one mean and spread for images, and one for each coefficient of sound."""
+def _standardisation(held: Federation) -> list[np.ndarray]:
+    """Scale and shift, from training rows only: one for images, one a coefficient for sound, none for tokens."""
     x = held.x[held.rows[:: -(-len(held.rows) // STATISTICS_ROWS)]]
     is_integer = x.dtype.kind in "iu"
     if is_integer and x.ndim == 2:
-        return None, None
+        return []
     axes = None if is_integer else tuple(range(x.ndim - 1))
     mean, spread = x.mean(axes, dtype=float), np.maximum(x.std(axes, dtype=float), 1e-6)
-    return data.put(np.array(1 / spread, np.float32)), data.put(np.array(-mean / spread, np.float32))
+    return [np.array(1 / spread, np.float32), np.array(-mean / spread, np.float32)]

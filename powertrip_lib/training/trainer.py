@@ -93,7 +93,7 @@ class Trainer:
                 *self._train_alone(round_number, 0, np.resize(together, (len(together) // steps, steps)).T),
             )
         elif self.stacking:
-            start = dict(self.model.named_parameters())
+            start = _state(self.model)
             for at in groups(work.steps, work.batch, self.stacking.room):
                 yield at, *train_sites(self.stacking.forward, start, self.recipe, self.data, batches(at))
         else:

@@ -74,7 +74,7 @@ class KeywordTransformer(nn.Module):
         self.summary = nn.Parameter(0.02 * torch.randn(1, 1, width))
         self.position = nn.Parameter(0.02 * torch.randn(1, self.tokens + 1, width))
         self.blocks = nn.Sequential(*(_Block(width, hidden) for _ in range(layers)))
-        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, classes))
+        self.head = nn.Linear(width, classes)
 
     def forward(self, frames: Tensor) -> Tensor:  # [batch, 98, 40] -> [batch, classes]
         tokens = self.embed(frames.reshape(len(frames), self.tokens, -1))

@@ -1,0 +1,128 @@
+import json
+import shutil
+
+import pytest
+
+from powertrip_lib import PowerTrip, Static
+from powertrip_lib.experiments import job as job_module
+from powertrip_lib.experiments.job import Execution, Job
+from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.experiments.store import Store
+from powertrip_lib.training import recipe
+from powertrip_lib.training.trainer import Trainer
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The numbers of the rounds that were really trained."""
+    numbers, real = [], Trainer.train
+    monkeypatch.setattr(Trainer, "train", lambda self, n, work: numbers.append(n) or real(self, n, work))
+    return numbers
+
+
+@pytest.fixture
+def rounds(tmp_path, tiny):
+    def of(policy=None, store="a", seed=0, **changes):
+        job = Job(tiny.replace(**changes), policy or Static(k=3), seed)
+        (run,) = Runner(1, store=Store(tmp_path / store)).runs([job])
+        return [
+            (r.sites.tolist(), r.seconds, r.accuracy, r.loss, r.site_losses.tolist(), r.weighed) for r in run.rounds
+        ]
+
+    return of
+
+
+def test_nothing_is_trained_twice(rounds, trained):
+    first = rounds()
+    assert (rounds(), rounds(max_rounds=2), trained) == (first, first[:2], [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("change", [{"bandwidth": "1 Gbit/s"}, {"compute_time": "2 s"}, {"update_size": "1.51 GB"}])
+def test_a_retimed_run_equals_a_retrained_one(rounds, trained, change):
+    before = rounds()
+    retimed = rounds(**change)
+    assert len(trained) == 4
+    assert before != retimed == rounds(store="b", **change)
+
+
+def test_an_update_size_that_moves_the_sites_is_trained_anew(rounds, trained):
+    small, large = rounds(update_size="1 MB"), rounds(update_size="900 GB")
+    assert (small[0][0] != large[0][0], len(trained)) == (True, 8)
+    assert large == rounds(store="b", update_size="900 GB")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"learning_rate": 0.01},
+        {"seed": 1},
+        {"dirichlet_alpha": 5},
+        {"held_out_samples": 90},
+        {"batch_size": 5},
+        {"local_steps": 2},
+    ],
+)
+def test_whatever_decides_training_is_in_the_key(rounds, trained, change):
+    assert rounds(Static(k=6)) != rounds(Static(k=6), **change)
+    assert len(trained) == 8
+
+
+def test_the_device_and_the_training_version_are_in_the_key(tiny, tmp_path, monkeypatch):
+    def key(device):
+        with pytest.raises(job_module.Untrained) as lacking:
+            Execution(Job(tiny, Static(k=2), 0), device, Store(tmp_path)).replay()
+        return lacking.value.key
+
+    keys = {key("cpu"), key("cuda")}
+    monkeypatch.setattr(recipe, "TRAINING_VERSION", 99)
+    assert len(keys | {key("cpu")}) == 3
+
+
+def test_a_run_that_forks_from_a_stored_one_equals_a_fresh_one(rounds):
+    rounds()
+    growing = PowerTrip(start=3, window=1, patience=1, stall=1)
+    assert rounds(growing) == rounds(growing, store="b")
+
+
+@pytest.mark.parametrize("damage", [False, True])
+def test_an_interrupted_run_resumes_with_its_policys_state(rounds, trained, monkeypatch, tmp_path, damage):
+    policy = PowerTrip(start=1, window=1, patience=2, stall=1)  # its counters decide when it grows
+    expected = rounds(policy, store="b", max_rounds=7)
+    monkeypatch.setattr(job_module, "CHECKPOINT_EVERY_S", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        real = Trainer.train
+
+        def interrupted(self, number, work):
+            if number == 5:
+                raise KeyboardInterrupt
+            return real(self, number, work)
+
+        patch.setattr(Trainer, "train", interrupted)
+        rounds(policy, max_rounds=7)
+    trained.clear()
+    (checkpoint,) = (tmp_path / "a").rglob("*.npz")
+    if damage:
+        checkpoint.write_bytes(checkpoint.read_bytes()[:999])
+        with pytest.warns(UserWarning, match="damaged"):
+            assert rounds(policy, max_rounds=7) == expected
+    else:
+        assert (rounds(policy, max_rounds=7), trained) == (expected, [5, 6, 7])
+    assert not list((tmp_path / "a").rglob("*.npz"))
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda t: t[:50], lambda t: "", lambda t: "[]", lambda t: t.replace('"accuracy": 0.', '"accuracy": 0.9')]
+)
+def test_a_damaged_entry_is_recomputed_with_a_warning(rounds, tmp_path, damage):
+    expected = rounds()
+    (entry,) = (tmp_path / "a").rglob("*.json")
+    entry.write_text(damage(entry.read_text()))
+    with pytest.warns(UserWarning, match="damaged"):
+        assert rounds() == expected
+    assert json.loads(entry.read_text())["format_version"] == 1
+
+
+def test_stores_merge_by_copying(rounds, trained, tmp_path):
+    expected = rounds(seed=0), rounds(seed=1, store="b")
+    shutil.copytree(tmp_path / "b", tmp_path / "a", dirs_exist_ok=True)
+    assert ((rounds(seed=0), rounds(seed=1)), len(trained)) == (expected, 8)

@@ -1,0 +1,141 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from powertrip_lib import InputError, Policy, Static, best_k, compare, summarise, sweep
+from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.experiments.sweep import Sweep, training_source
+
+BIN = Path(sys.executable).parent
+SWEEP = ["sweep", "--profile", "smoke", "--grid", "learning_rate=0.03,0.06", "--set", "seeds=[0,1,2]"]
+SWEEP += ["--set", "target_accuracy=1", "--set", "max_rounds=15", "--policy", "powertrip", "--policy", "random:k=6"]
+
+
+def in_store(folder):
+    return os.environ | {"POWERTRIP_CACHE": str(folder)}
+
+
+def wait_for_a_run(folder, process):
+    deadline = time.monotonic() + 300
+    while not list(folder.glob("runs/*/*.json")):
+        assert time.monotonic() < deadline
+        assert process.poll() is None
+        time.sleep(0.02)
+
+
+@pytest.fixture(scope="module")
+def serial_table(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("serial")
+    command = [BIN / "powertrip", *SWEEP, "--jobs", "1", "--out", folder / "t.csv"]
+    subprocess.run(command, env=in_store(folder), check=True, capture_output=True)
+    return (folder / "t.csv").read_text()
+
+
+def test_a_grid_trains_once_what_differs_only_in_its_clock(tiny, fresh_cache):
+    runner = Runner(jobs=1)
+    plan = Sweep(tiny, {"compute_time": ["2 s", "8 s"], "broadcast": [False, True]}, [Static(k=2)], [0, 1])
+    runs = plan.table(training_source(runner))
+    assert (runner.trained, len(runs), list(runs)[:4]) == (2, 32, ["compute_time", "broadcast", "policy", "seed"])
+    assert len(summarise(runs)) == 4
+
+
+def test_policies_without_a_k_take_k_star(tiny):
+    options = {"seeds": [0, 1], "jobs": 1}
+    scenario = tiny.replace(target_accuracy=0.3, max_rounds=12)
+    k = best_k(compare(scenario, [Static(k=k) for k in (1, 3, 6)], **options))
+    runs = compare(scenario, ["static", "random", "random:k=2"], site_counts=(1, 3, 6), **options)
+    assert runs.policy.unique().tolist() == [f"static:k={k}", f"random:k={k}", "random:k=2"]
+
+
+def test_a_policy_from_a_notebook_cell_runs_in_worker_processes(tiny, fresh_cache):
+    class Named(Policy):
+        def select(self, view):
+            return ["site-2", "site-5"]
+
+    assert compare(tiny, [Named()], seeds=[0, 1], jobs=2).k.tolist() == [2] * 8
+
+
+@pytest.mark.parametrize(
+    ("grid", "seeds", "message"),
+    [
+        ({"alpah": [1]}, [0], "Did you mean 'alpha'"),
+        ({"alpha": []}, [0], "at least one"),
+        ({}, [-1], "whole"),
+        ({"alpha": [0] * 999}, range(999), "limit"),
+    ],
+)
+def test_a_bad_sweep_is_refused(tiny, grid, seeds, message):
+    with pytest.raises(InputError, match=message):
+        sweep(tiny, grid, ["all"], seeds)
+
+
+def test_a_terminated_sweep_keeps_its_runs_and_resumes_to_the_same_table(cli, tmp_path, serial_table):
+    command = [BIN / "powertrip", *SWEEP, "--jobs", "2"]
+    with subprocess.Popen(command, env=in_store(tmp_path), stderr=subprocess.PIPE, text=True) as process:
+        wait_for_a_run(tmp_path, process)
+        process.send_signal(signal.SIGTERM)
+        errors = process.communicate(timeout=120)[1]  # the pipe closes only once the workers are gone too
+    kept = len(list(tmp_path.glob("runs/*/*.json")))
+    assert (process.returncode, 0 < kept < 12, "Traceback" in errors) == (143, True, False)
+    assert f"12 runs, {kept} of them in the store" in cli(*SWEEP, "--dry-run", env=in_store(tmp_path)).stdout
+    resumed = cli(*SWEEP, "--jobs", "2", "--out", tmp_path / "t.csv", env=in_store(tmp_path))
+    assert f"Trained {12 - kept} runs" in resumed.stderr
+    assert (tmp_path / "t.csv").read_text() == serial_table
+
+
+def test_shards_share_a_store_at_once_and_add_up_to_the_whole(cli, tmp_path, serial_table):
+    command = [BIN / "powertrip", *SWEEP, "--jobs", "1", "--shard"]
+    shards = [subprocess.Popen([*command, share], env=in_store(tmp_path)) for share in ("1/2", "2/2", "2/2")]
+    assert [shard.wait(300) for shard in shards] == [0, 0, 0]
+    assert "Trained 0 runs" in cli(*SWEEP, "--out", tmp_path / "t.csv", env=in_store(tmp_path)).stderr
+    assert (tmp_path / "t.csv").read_text() == serial_table
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler and two workers on loopback. The workers have folders of their own, and no data."""
+    pytest.importorskip("distributed", reason="needs the dask extra")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
+    processes = []
+    for number, command in enumerate(commands):
+        (home := tmp_path / f"node{number}").mkdir()
+        env = in_store(home) | {"POWERTRIP_DATA": str(home)}
+        processes.append(
+            subprocess.Popen([BIN / "dask", *command, *local], env=env, cwd=home, stderr=subprocess.DEVNULL)
+        )
+    try:
+        from distributed import Client
+
+        with Client(address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_dask_gives_the_same_table_though_a_worker_is_killed(cluster, tmp_path, serial_table):
+    address, workers = cluster
+    command = [BIN / "powertrip", *SWEEP, "--scheduler", address, "--out", tmp_path / "t.csv"]
+    with subprocess.Popen(command, env=in_store(tmp_path)) as process:
+        wait_for_a_run(tmp_path, process)
+        workers[0].kill()
+        assert len(list(tmp_path.glob("runs/*/*.json"))) < 12
+        assert process.wait(300) == 0
+    assert (tmp_path / "t.csv").read_text() == serial_table
+    assert (len(list(tmp_path.glob("runs/*/*.json"))), list(tmp_path.glob("node*/prepared"))) == (12, [])
+    assert pd.read_csv(tmp_path / "t.csv").seed.nunique() == 3
