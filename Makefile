@@ -14,7 +14,7 @@ notebooks: .venv/installed
 	$(BIN)/powertrip reproduce --refresh
 
 lab: .venv/installed
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab notebooks/explore.ipynb --ServerApp.root_dir=.
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -22,9 +22,9 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2
 
-bench: .venv-bench/installed
-	.venv-bench/bin/python benchmarks/training.py
-	.venv-bench/bin/python benchmarks/growth.py
+bench: .venv/installed
+	$(INSTALL) --editable ".[bench]"
+	for benchmark in benchmarks/*.py; do $(BIN)/python $$benchmark || exit 1; done
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -33,11 +33,4 @@ bench: .venv-bench/installed
 
 .venv/installed-dev: .venv/installed
 	$(INSTALL) --editable ".[dev,dask]"
-	touch $@
-
-# pfl holds back packages that JupyterLab needs newer, so it gets an environment of its own.
-.venv-bench/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet --constraint constraints.txt --editable .
-	.venv-bench/bin/python -m pip install --quiet pfl==0.6.0
 	touch $@

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.experiments.sweep import SITE_COUNTS
+from powertrip_lib.files import write_text
 from powertrip_lib.paths import PROJECT
 from powertrip_lib.policies import as_policy
 from powertrip_lib.readers.yaml_file import read_yaml
@@ -84,6 +86,14 @@ def load_parameters(
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     return _changed(parameters, _beyond(changes, base | from_file) | {"profile": name})
+
+
+def write_scenario(path: Path, scenario: Scenario, **study: Any) -> None:
+    """Write a file that `powertrip run` and papermill's `-f` accept."""
+    values = {"format_version": FORMAT_VERSION} | scenario.changes() | study
+    if scenario.sites_file:
+        values["sites_file"] = str(scenario.sites_file.resolve())
+    write_text(path, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
 
 
 def _read(path: Path) -> dict[str, Any]:

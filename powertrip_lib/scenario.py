@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.settings import (
@@ -17,7 +17,9 @@ from powertrip_lib.settings import (
     Settings,
     Share,
 )
-from powertrip_lib.workloads.catalogue import WORKLOADS, Workload
+from powertrip_lib.user_code import load_named, names_a_file
+from powertrip_lib.workloads.catalogue import WORKLOADS, Spec
+from powertrip_lib.workloads.own import Workload
 
 MAX_SITES = 100_000
 TRACE_SOURCES = ("generated", "google", "google_measured")
@@ -42,17 +44,43 @@ def _workload(given: object) -> object:
     return given
 
 
+def _any_workload(given: Any) -> object:
+    found = load_named(given) if names_a_file(given) else given
+    if names_a_file(given) and not isinstance(found, Workload):
+        raise InputError(f"{given} should be a powertrip_lib.Workload")
+    return found if isinstance(found, Workload) else _workload(found)
+
+
+def _function(given: Any) -> object:
+    found = load_named(given) if names_a_file(given) else given
+    if found is not None and not callable(found):
+        raise InputError(f"{given!r} should be a function, or name one like my_file.py:my_function")
+    return found
+
+
+def plain_value(value: Any) -> Any:
+    """A key's value for a table or a file. Users' own code is given by its name only."""
+    return value if isinstance(value, str | int | float | None) else getattr(value, "__name__", str(value))
+
+
+def _spec(workload: str | Workload) -> Spec:
+    return workload.spec if isinstance(workload, Workload) else WORKLOADS[workload]
+
+
+_BY_NAME = PlainSerializer(plain_value, when_used="json")
 WorkloadName = Annotated[str, BeforeValidator(_workload)]
+AnyWorkload = Annotated[Any, BeforeValidator(_any_workload), _BY_NAME]
+OwnFunction = Annotated[Any, BeforeValidator(_function), _BY_NAME]
 PowerSource = Annotated[str | float, BeforeValidator(_power)]
 
 
 def _follows(rule: Callable[[dict[str, Any]], object]) -> Any:
     """A default that follows the fields above it."""
-    return Field(default_factory=rule)
+    return Field(default_factory=rule, validate_default=True)
 
 
 def _of_workload(key: str) -> Any:
-    return _follows(lambda above: WORKLOADS[above["workload"]].default(key, above["model"]))
+    return _follows(lambda above: _spec(above["workload"]).default(key, above["model"]))
 
 
 class Scenario(Settings):
@@ -66,7 +94,7 @@ class Scenario(Settings):
     0.45
     """
 
-    workload: WorkloadName = "digits"
+    workload: AnyWorkload = "digits"
     model: Literal["small", "reference"] = "small"
     split: Literal["iid", "dirichlet", "writer", "role", "speaker"] = _of_workload("split")
     dirichlet_alpha: Positive = _of_workload("dirichlet_alpha")
@@ -75,8 +103,12 @@ class Scenario(Settings):
     learning_rate: Positive = _of_workload("learning_rate")
     target_accuracy: Annotated[Positive, Field(le=1)] = _of_workload("target_accuracy")
     max_rounds: Count = _of_workload("max_rounds")
+    hold_rounds: Count = 1
     stop_at_target: bool = True
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+
+    local_loss: OwnFunction = None
+    aggregation: OwnFunction = None
 
     work: Literal["per_site", "pooled"] = "per_site"
     local_steps: Count = 5
@@ -121,9 +153,9 @@ class Scenario(Settings):
         return type(self)(**{key: value for key, value in before.items() if key not in idle} | changes)
 
     @property
-    def spec(self) -> Workload:
+    def spec(self) -> Spec:
         """What the catalogue says of the workload."""
-        return WORKLOADS[self.workload]
+        return _spec(self.workload)
 
     def changes(self) -> dict[str, Any]:
         """The keys that make this scenario out of the default one, as a file would give them."""
@@ -142,6 +174,8 @@ class Scenario(Settings):
                 raise InputError(f"{key} has no effect {reason}; leave it out")
         if self.split not in self.spec.splits:
             raise InputError(f"split: {self.workload} can be split by {', '.join(self.spec.splits)}")
+        if self.spec.network == "own" and self.model != "small":
+            raise InputError("model: your own workload brings its own model; leave this key out")
         if self.work == "pooled" and self.local_epochs:
             raise InputError("local_epochs: pooled work gives all sites the same steps; use local_steps")
         if self.power == "table" and not self.sites_file:

@@ -1,7 +1,7 @@
 """The round loop: profile, select, train, advance the clock, record."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +14,8 @@ from powertrip_lib.scenario import Scenario
 from powertrip_lib.world.work import Work, assign
 from powertrip_lib.world.world import World, build_world, round_s
 
+Watch = Callable[[Round], None]
+"""Is shown each round as it ends, and may raise to stop the run."""
 Status = Literal["reached", "not reached", "diverged"]
 
 
@@ -39,18 +41,15 @@ class Run:
     policy: str
     seed: int
     target_accuracy: float
+    hold_rounds: int
     site_names: tuple[str, ...]
     rounds: tuple[Round, ...]
 
     @property
     def time_to_accuracy_s(self) -> float | None:
-        """Simulated seconds until the end of the first round at or above the target, if there was one."""
-        elapsed_s = 0.0
-        for past in self.rounds:
-            elapsed_s += past.seconds
-            if past.accuracy >= self.target_accuracy:
-                return elapsed_s
-        return None
+        """Simulated seconds until the target had been met for `hold_rounds` rounds in a row, if it ever was."""
+        done = arrival([past.accuracy for past in self.rounds], self.target_accuracy, self.hold_rounds)
+        return done and sum(past.seconds for past in self.rounds[:done])
 
     @property
     def status(self) -> Status:
@@ -65,31 +64,55 @@ class Run:
         return pd.DataFrame({"round": number, **row} for number, past in numbered for row in past.weighed)
 
 
-def simulate(world: World, samples: np.ndarray, policy: Policy, seed: int, train: Callable[[Work], Outcome]) -> Run:
-    """Run rounds until the target, the round limit or divergence. `samples` is each site's data size."""
-    world, scenario = policy.arrange(world), world.scenario
+def arrival(accuracies: Iterable[float], target: float, hold_rounds: int) -> int | None:
+    """The first round that ends `hold_rounds` in a row at or above the target.
+
+    >>> arrival([0.8, 0.7, 0.8, 0.9], 0.8, hold_rounds=1), arrival([0.8, 0.7, 0.8, 0.9], 0.8, hold_rounds=2)
+    (1, 4)
+    """
+    held = 0
+    for number, accuracy in enumerate(accuracies, start=1):
+        held = held + 1 if accuracy >= target else 0
+        if held == hold_rounds:
+            return number
+    return None
+
+
+def simulate(
+    world: World,
+    labels: np.ndarray,
+    policy: Policy,
+    seed: int,
+    train: Callable[[Work], Outcome],
+    watch: Watch | None = None,
+) -> Run:
+    """Run rounds until the target, the round limit or divergence. `labels` counts samples as [sites, classes]."""
+    world, scenario, samples = policy.arrange(world), world.scenario, labels.sum(axis=1)
     rounds: list[Round] = []
     memory: dict[str, Any] = {}
     now_s = 0.0
     for _ in range(scenario.max_rounds):
         start_s = _wait_for(world, np.flatnonzero(samples), now_s, "No site")
         power = world.power.at(start_s)
-        view = View(scenario, seed, world.sites, world.traffic, power, samples, tuple(rounds), memory)
+        view = View(scenario, seed, world.sites, world.traffic, power, samples, labels, tuple(rounds), memory)
         sites = _checked(policy.select(view), view, policy)
 
         sites = sites[samples[sites] > 0]
         start_s = _wait_for(world, sites, start_s, f"No site that {policy.label} selects")
         power = world.power.at(start_s)
-        work = policy.organise(assign(scenario, sites[power[sites] > 0], power, samples))
+        work = policy.organise(assign(scenario, sites[power[sites] > 0], power, samples), view)
         outcome = train(work)
 
         seconds = start_s - now_s + round_s(*world.times_s(work, start_s))
         now_s += seconds
         rounds.append(Round(work.sites, seconds, **vars(outcome), weighed=view.weighed))
-        arrived = scenario.stop_at_target and outcome.accuracy >= scenario.target_accuracy
+        if watch:
+            watch(rounds[-1])
+        recent = (past.accuracy for past in rounds[-scenario.hold_rounds :])
+        arrived = scenario.stop_at_target and arrival(recent, scenario.target_accuracy, scenario.hold_rounds)
         if arrived or not math.isfinite(outcome.loss):
             break
-    return Run(policy.label, seed, scenario.target_accuracy, world.sites.names, tuple(rounds))
+    return Run(policy.label, seed, scenario.target_accuracy, scenario.hold_rounds, world.sites.names, tuple(rounds))
 
 
 def first_view(scenario: Scenario, seed: int = 0) -> View:
@@ -98,8 +121,14 @@ def first_view(scenario: Scenario, seed: int = 0) -> View:
     >>> int(first_view(Scenario()).ready.sum())
     100
     """
-    world = build_world(scenario, seed)
-    return View(scenario, seed, world.sites, world.traffic, world.power.at(0), np.ones(len(world.sites), int))
+    return opening_view(build_world(scenario, seed), seed)
+
+
+def opening_view(world: World, seed: int) -> View:
+    """`first_view` of a world that is built already."""
+    labels = np.ones((len(world.sites), 1), int)
+    power = world.power.at(_wait_for(world, np.arange(len(world.sites)), 0, "No site"))
+    return View(world.scenario, seed, world.sites, world.traffic, power, labels[:, 0], labels)
 
 
 def _wait_for(world: World, sites: np.ndarray, now_s: float, subject: str) -> float:

@@ -59,14 +59,14 @@ def sites_file(tmp_path):
 
 @pytest.fixture
 def scripted():
-    """Runs the real round loop against given accuracies instead of training."""
+    """Runs the real round loop against given accuracies instead of training. `samples` may be by label."""
 
     def run(scenario, policy, accuracies, samples=None, seed=0):
         world = build_world(scenario.replace(max_rounds=len(accuracies)), seed)
         left = iter(accuracies)
-        samples = np.full(len(world.sites), 40) if samples is None else np.array(samples)
+        labels = np.array([40] * len(world.sites) if samples is None else samples).reshape(len(world.sites), -1)
         return simulate(
-            world, samples, as_policy(policy), seed, lambda work: Outcome(next(left), 1.0, np.ones(len(work.sites)))
+            world, labels, as_policy(policy), seed, lambda work: Outcome(next(left), 1.0, np.ones(len(work.sites)))
         )
 
     return run

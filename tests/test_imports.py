@@ -6,7 +6,7 @@ from powertrip_lib.paths import PROJECT
 
 # Each part may import only parts that come before it, and its own.
 ORDER = [
-    {"errors", "units", "settings", "randomness", "files", "paths", "downloads", "scenario", "workloads"},
+    {"errors", "units", "settings", "randomness", "files", "paths", "downloads", "user_code", "scenario", "workloads"},
     {"readers", "world"},
     {"policies"},
     {"simulation"},
@@ -14,7 +14,7 @@ ORDER = [
     {"experiments", "planner"},
     {"parameters", "plots"},
     {"paper"},
-    {"widgets"},
+    {"widgets", "lessons"},
     {"cli", "__init__"},
 ]
 EXCEPTIONS = {("scenario", "parameters")}  # Scenario.from_profile, at the time of the call

@@ -57,7 +57,7 @@ def test_a_blackout_is_waited_out_and_policies_see_only_the_present():
 
     plain = build_world(Scenario(site_count=1, colocated=True, max_rounds=2), 0)
     world = World(plain.scenario, plain.sites, Power(np.array([[0.0], [0.8], [0.5]]), 10), plain.traffic)
-    result = simulate(world, np.array([5]), Watching(), 0, lambda work: Outcome(0, 1, np.ones(1)))
+    result = simulate(world, np.array([[5]]), Watching(), 0, lambda work: Outcome(0, 1, np.ones(1)))
     # 10 s dark, 10 s at 0.8. Then 5 of the 8 s of work in 10 s, 10 s dark, and 3 s of work at 0.8.
     assert [past.seconds for past in result.rounds] == pytest.approx([20, 23.75])
     assert seen == [[0.8], [0.5]]

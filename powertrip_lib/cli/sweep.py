@@ -2,7 +2,6 @@
 
 import re
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -25,7 +24,7 @@ def sweep(
     policy: options.Policies = None,
     seed: options.Seeds = None,
     settings: options.Changes = None,
-    out: Annotated[Path | None, Option(help="Write every round of every run to this CSV file.")] = None,
+    out: options.CsvFile = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Do only share I of N, counting from 1.")] = None,
@@ -35,8 +34,6 @@ def sweep(
     flags = {"policies": policy, "seeds": seed, "jobs": jobs, "scheduler": scheduler}
     given = options.run_parameters(file, profile, settings, **flags)
     plan = Sweep(given.scenario, _grid(grid or []), given.policies, given.seeds, given.site_counts)
-    if out and out.is_dir():
-        raise InputError(f"--out {out} is a folder; give a file such as {out / 'rounds.csv'}.")
     share = _share(shard, plan) if shard else None
     runner = Runner(given.jobs, given.scheduler)
     if dry_run:

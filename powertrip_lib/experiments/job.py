@@ -13,7 +13,7 @@ from powertrip_lib.experiments.store import Rounds, Store
 from powertrip_lib.files import digest
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.scenario import Scenario
-from powertrip_lib.simulation import Outcome, Run, simulate
+from powertrip_lib.simulation import Outcome, Run, Watch, simulate
 from powertrip_lib.training.recipe import Recipe
 from powertrip_lib.workloads.federation import Federation, federate
 from powertrip_lib.world.work import Work
@@ -64,11 +64,11 @@ class Execution:
 
     def replay(self) -> Run:
         """The run from stored rounds alone, or `Untrained`."""
-        return simulate(self.world, self.federation.samples, self.job.policy, self.job.seed, self._recall)
+        return simulate(self.world, self.federation.labels, self.job.policy, self.job.seed, self._recall)
 
-    def run(self) -> Run:
+    def run(self, watch: Watch | None = None) -> Run:
         """The run, training and storing what is new."""
-        result = simulate(self.world, self.federation.samples, self.job.policy, self.job.seed, self._obtain)
+        result = simulate(self.world, self.federation.labels, self.job.policy, self.job.seed, self._obtain, watch)
         if self._trainer:
             self.store.put(self.rounds, self.about)
             self._move_checkpoint([])

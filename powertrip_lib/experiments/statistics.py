@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from powertrip_lib.errors import InputError, unknown
+from powertrip_lib.simulation import arrival
 
 
 class Interval(NamedTuple):
@@ -55,10 +56,13 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
     if "time_s" in runs:
         return runs
     run = [*settings_of(runs), "policy", "seed"]
-    hit = (runs.accuracy >= runs.target).to_numpy()
-    marked = runs.assign(reached=hit)
-    hits_before = marked.groupby(run, sort=False, dropna=False).reached.cumsum().to_numpy() - hit
-    last = marked[hits_before == 0].groupby(run, sort=False, dropna=False).tail(1)
+    accuracy, target, hold = (runs[name].to_numpy() for name in ("accuracy", "target", "hold_rounds"))
+    ends = {}  # the row in which each run arrived, or its last
+    for rows in runs.groupby(run, sort=False, dropna=False).indices.values():
+        done = arrival(accuracy[rows], target[rows[0]], hold[rows[0]])
+        ends[rows[(done or len(rows)) - 1]] = done is not None
+    last = runs.iloc[sorted(ends)].assign(reached=[ends[row] for row in sorted(ends)])
+    last = last.assign(status=last.status.mask(last.reached, "reached"))
     last = last.rename(columns={"elapsed_s": "time_s", "round": "rounds"})
     return last[[*run, "status", "reached", "time_s", "rounds", "k", "accuracy"]].reset_index(drop=True)
 
@@ -114,12 +118,17 @@ def pair(own: pd.DataFrame, base: pd.DataFrame) -> dict[str, object]:
         raise InputError("A paired comparison needs one run of each policy for each of the same seeds.")
     mean, low, high = (1 - math.exp(end) for end in interval(np.log(both.time_s / both.time_s_base)))
     difference = interval(both.time_s - both.time_s_base)
-    bound = [["unknown", "at most"], ["at least", "exact"]][int(both.reached.all())][int(both.reached_base.all())]
+    bound = bound_of(both.reached, both.reached_base)
     return (
         {"seeds": len(both), "saving": mean, "saving_low": high, "saving_high": low, "bound": bound}
         | {"difference_s": difference.mean, "difference_low_s": difference.low}
         | {"difference_high_s": difference.high}
     )
+
+
+def bound_of(reached: pd.Series, baseline_reached: pd.Series) -> str:
+    """What runs that missed the target make of a saving; see `paired`."""
+    return [["unknown", "at most"], ["at least", "exact"]][int(reached.all())][int(baseline_reached.all())]
 
 
 def only(runs: pd.DataFrame, policy: str) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,7 @@ from powertrip_lib.experiments.statistics import best_k
 from powertrip_lib.policies import as_policy
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.policies.fixed_count import FixedCount, Static
-from powertrip_lib.scenario import Scenario
+from powertrip_lib.scenario import Scenario, plain_value
 from powertrip_lib.simulation import Run
 
 SITE_COUNTS = (10, 20, 30, 50, 70, 100)
@@ -41,6 +40,8 @@ class Sweep:
     ) -> None:
         self.keys, self.site_counts = list(grid), site_counts
         self.policies = list(dict.fromkeys(map(as_policy, _listed("policies", policies))))
+        if len({policy.label for policy in self.policies}) < len(self.policies):
+            raise InputError("Two different policies have the same label; give them different names.")
         self.seeds = list(dict.fromkeys(map(_seed, _listed("seeds", seeds))))
         values = [_listed(key, grid[key]) for key in grid]
         if (count := prod(map(len, [*values, self.policies, self.seeds]))) > MAX_RUNS:
@@ -142,10 +143,11 @@ def run(scenario: Scenario, policy: Policy | str, seed: int = 0) -> Run:
 def _labelled(job: Job, rounds: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     settings = {key: getattr(job.scenario, key) for key in keys}
     return pd.DataFrame(
-        {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
+        {key: plain_value(value) for key, value in settings.items()}
         | {"policy": job.policy.label, "seed": job.seed}
         | {name: column.to_numpy() for name, column in rounds.items()}
         | {"elapsed_s": rounds.seconds.to_numpy().cumsum(), "target": job.scenario.target_accuracy}
+        | {"hold_rounds": job.scenario.hold_rounds}
     )
 
 

@@ -29,15 +29,19 @@ def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None)
     """The data, the target, the seeds and any stand-in behind a result. `power` describes known traces.
 
     >>> describe(Scenario(), [0, 1, 2])
-    'MNIST digits, Dirichlet 0.1, small model, target 80%; 3 seeds; real training, simulated clock.'
+    'MNIST digits, Dirichlet 0.1, small model, target 80%; 3 seeds, 95% intervals; real training, simulated clock.'
     """
     split = f"Dirichlet {scenario.dirichlet_alpha:g}" if scenario.split == "dirichlet" else f"split: {scenario.split}"
     if scenario.power in TRACE_SOURCES:
         power = power or traces(str(scenario.power)).description
-    return (
-        f"{scenario.spec.title}, {split}, {scenario.model} model, target {100 * scenario.target_accuracy:g}%; "
-        f"{len(seeds)} seed{'s' * (len(seeds) > 1)}; real training, simulated clock{f'; {power}' if power else ''}."
-    )
+    model = "" if scenario.spec.network == "own" else f"{scenario.model} model, "
+    parts = [
+        f"{scenario.spec.title}, {split}, {model}target {100 * scenario.target_accuracy:g}%",
+        f"{len(seeds)} seeds, 95% intervals" if len(seeds) > 1 else "1 seed",
+        "real training, simulated clock",
+        power,
+    ]
+    return "; ".join(filter(None, parts)) + "."
 
 
 def readable_summary(runs: pd.DataFrame) -> pd.DataFrame:
@@ -76,3 +80,17 @@ def saving_text(row: pd.Series) -> str:
     notes = [] if math.isnan(row.saving_low) else [f"95% interval: {share(row.saving_low)} to {share(row.saving_high)}"]
     notes += [] if row.bound == "exact" else ["some runs missed the target and count with the time they had used"]
     return f"{share(row.saving)} time" + f" ({'; '.join(notes)})" * bool(notes)
+
+
+def readable_standings(standings: pd.DataFrame, crossing: str) -> pd.DataFrame:
+    """The arena's `standings` as text, a row a scenario and a column a policy."""
+
+    def cell(row: pd.Series) -> str:
+        ends = "" if math.isnan(row.low) else f" ({row.low:.2f} to {row.high:.2f})"
+        sign = {"exact": "", "at most": "over ", "at least": "under ", "unknown": "? "}[row.bound]
+        return f"{sign}{row.ratio:.2f}{ends}" + f", {row.missed} not reached" * bool(row.missed)
+
+    own = standings[standings.crossing == crossing]
+    cells = own.assign(text=own.apply(cell, axis=1))
+    table = cells.pivot_table("text", "scenario", "policy", aggfunc="first", sort=False)
+    return table.rename_axis(columns=None).reset_index()

@@ -53,4 +53,6 @@ def write_notebook(path: Path, notebook: nbformat.NotebookNode) -> None:
         cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            for output in cell.outputs:  # the still picture stays
+                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     write_text(path, nbformat.writes(nbformat.from_dict(notebook)) + "\n")

@@ -8,7 +8,6 @@ from powertrip_lib.paper import experiments
 from powertrip_lib.paper.study import Study
 from powertrip_lib.policies.fixed_count import Static
 from powertrip_lib.policies.powertrip import PowerTrip
-from powertrip_lib.workloads.catalogue import WORKLOADS
 from powertrip_lib.workloads.federation import federate
 
 TASKS = {"lstm": "Shakespeare", "kwt": "speech"}
@@ -22,7 +21,9 @@ def across_workloads(study: Study) -> pd.DataFrame:
     """
     given = study.parameters
     plans = {name: experiments.other_data(given, name) for name in given.other_workloads}
-    scenarios = {given.scenario.workload: study.scenario} | {name: plan.scenarios[0] for name, plan in plans.items()}
+    scenarios = {str(study.scenario.workload): study.scenario} | {
+        name: plan.scenarios[0] for name, plan in plans.items()
+    }
 
     def guesses() -> pd.DataFrame:
         rows = []
@@ -36,7 +37,7 @@ def across_workloads(study: Study) -> pd.DataFrame:
     tables = []
     for name, guess in study.recorded("guesses", guesses).itertuples(index=False):
         runs = study.carry_out(plans[name]) if name in plans else study.compare([PowerTrip(), Static()])
-        spec, each = WORKLOADS[name], outcomes(runs)
+        spec, each = scenarios[name].spec, outcomes(runs)
         each.insert(0, "workload", f"{spec.title}, target {scenarios[name].target_accuracy:.0%}")
         tables.append(each.assign(network=spec.network, guess=guess))
     networks = {scenario.spec.network for scenario in scenarios.values()}

@@ -16,7 +16,7 @@ def ai_share(points: pd.DataFrame, ax: Axes | None = None) -> Axes:
     bars = ax.bar(points.year, points.share, color=[SKY if ahead else BLUE for ahead in points.projected])
     notes = [f"over {row.share:.0%}, projected" if row.projected else f"{row.share:.1%}" for row in points.itertuples()]
     ax.bar_label(bars, notes, padding=3)
-    ax.set(xticks=range(points.year.min(), points.year.max() + 1), ylim=(0, 1.2 * points.share.max()))
+    ax.set(xticks=range(points.year.min(), points.year.max() + 1), ylim=(0, 1.2 * points.share.max()), xmargin=0.1)
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return ax
 

@@ -29,7 +29,7 @@ def accuracy_gap(gaps: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def final_accuracy(curves: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Accuracy after the last round, against k."""
     last = curves[curves["round"] == curves["round"].max()]
-    ax = axes(ax, SITES, f"Held-out accuracy after {last['round'].max()} rounds", height=3.4)
+    ax = axes(ax, SITES, f"Accuracy after {last['round'].max()} rounds", height=3.4)
     _line(ax, last)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax

@@ -68,7 +68,7 @@ def round_timeline(sites: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def decision(weighed: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The efficiency of each k that PowerTrip weighed before one round."""
-    ax = axes(ax, SITES, "Efficiency (accuracy points a second)", height=3.2)
+    ax = axes(ax, SITES, "Efficiency (points / s)", height=3.2)
     ax.plot(weighed.k, 100 * weighed.efficiency, "-", color=LIGHT)
     for rows, marker, shade, size, label in (
         (weighed[~weighed.allowed], "x", GREY, 6, "ruled out by a stall"),

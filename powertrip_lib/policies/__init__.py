@@ -3,9 +3,12 @@
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.policies.centralized import Centralized
-from powertrip_lib.policies.fixed_count import AllSites, HighestPower, LowestLatency, Random, Static
+from powertrip_lib.policies.fedcs import FedCS
+from powertrip_lib.policies.fixed_count import AllSites, Fastest, HighestPower, LowestLatency, Random, Static
 from powertrip_lib.policies.fixed_radius import FixedRadius
+from powertrip_lib.policies.oort import Oort
 from powertrip_lib.policies.powertrip import PowerTrip, PowerTripGreedy
+from powertrip_lib.user_code import load_named, names_a_file
 
 POLICIES: dict[str, type[Policy]] = {
     policy.name: policy
@@ -19,12 +22,15 @@ POLICIES: dict[str, type[Policy]] = {
         LowestLatency,
         FixedRadius,
         Centralized,
+        Fastest,
+        Oort,
+        FedCS,
     )
 }
 
 
 def as_policy(given: Policy | str) -> Policy:
-    """The policy that a label names.
+    """The policy that a label names. A user's own is `my_file.py:MyPolicy`, with options after another colon.
 
     >>> as_policy("static:k=20")
     Static(k=20, frozen=False)
@@ -33,9 +39,13 @@ def as_policy(given: Policy | str) -> Policy:
         return given
     if not isinstance(given, str):
         raise InputError(f"{given!r} is not a policy. Give one such as Static(k=20), or 'static:k=20'.")
-    name, _, rest = (part.strip() for part in given.partition(":"))
-    if name not in POLICIES:
+    file, mark, tail = given.rpartition(".py:") if names_a_file(given) else ("", "", given)
+    name, _, rest = (part.strip() for part in tail.partition(":"))
+    kind = load_named(file + mark + name) if file else POLICIES.get(name)
+    if kind is None:
         raise unknown("policy", name, POLICIES)
+    if not (isinstance(kind, type) and issubclass(kind, Policy)):
+        raise InputError(f"{given} should be a subclass of powertrip_lib.Policy with a select(self, view) method.")
     options: dict[str, str] = {}
     for option in filter(None, rest.split(",")):
         key, equals, value = (part.strip() for part in option.partition("="))
@@ -43,6 +53,6 @@ def as_policy(given: Policy | str) -> Policy:
             raise InputError(f"{given}: give each option once, as KEY=VALUE, like static:k=20.")
         options[key] = value
     try:
-        return POLICIES[name](**options)
+        return kind(**options)
     except InputError as error:
         raise InputError(f"{given}: {error}") from None

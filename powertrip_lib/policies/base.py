@@ -7,13 +7,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from powertrip_lib.errors import InputError
 from powertrip_lib.randomness import stream
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.settings import Settings
 from powertrip_lib.world.links import Traffic
+from powertrip_lib.world.power import Power
 from powertrip_lib.world.sites import Sites
-from powertrip_lib.world.work import Work
-from powertrip_lib.world.world import World
+from powertrip_lib.world.work import Work, assign, local_steps, work_s
+from powertrip_lib.world.world import World, round_s
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class View:
     traffic: Traffic
     power: np.ndarray
     samples: np.ndarray
+    labels: np.ndarray  # [sites, classes]: how many samples of each label the site says that it has
     history: Sequence[Round] = ()
     memory: dict[str, Any] = field(default_factory=dict)  # the policy's state between rounds: JSON values
     weighed: list[dict[str, Any]] = field(default_factory=list)  # rows to keep with this round
@@ -57,6 +60,27 @@ class View:
     def delay_s(self) -> np.ndarray:
         """Each site's delay if it had the aggregator's link to itself."""
         return self.traffic.delay_s(self.sites.distance_m, self.sites.bandwidth_bps, senders=1)
+
+    @cached_property
+    def own_s(self) -> np.ndarray:
+        """The least time of a round that includes each site: its computing and its delay; infinite if not ready.
+
+        Pooled sites compute together, so there it is the delay alone.
+        """
+        scenario, own_s = self.scenario, np.where(self.ready, self.delay_s, np.inf)
+        if scenario.work == "per_site":
+            full_power_s = work_s(scenario, local_steps(scenario, self.samples), scenario.batch_size)
+            own_s[self.ready] += full_power_s[self.ready] / self.power[self.ready]
+        return own_s
+
+    def times_s(self, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How long these ready sites, in rising order, would compute and send together if power stayed as it is."""
+        world = World(self.scenario, self.sites, Power.constant(self.power), self.traffic)
+        return world.times_s(assign(self.scenario, sites, self.power, self.samples), start_s=0)
+
+    def round_s(self, sites: np.ndarray) -> float:
+        """How long a round with these ready sites would take if power stayed as it is."""
+        return round_s(*self.times_s(sites))
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -81,15 +105,18 @@ class Policy(Settings):
 
     def select(self, view: View) -> Sequence[int] | Sequence[str] | np.ndarray:
         """The next round's sites, by number or by name."""
-        raise NotImplementedError(f"{type(self).__name__} needs a select(self, view) method")
+        raise InputError(f"{type(self).__name__} needs a select(self, view) method.")
 
     def arrange(self, world: World) -> World:
         """The world to train in. Only a baseline that moves the fleet changes it."""
         return world
 
-    def organise(self, work: Work) -> Work:
-        """The work to do. Only a baseline that trains in another way changes it."""
+    def organise(self, work: Work, view: View) -> Work:
+        """The work to do. Only a policy that goes beyond selection changes it."""
         return work
+
+    def __hash__(self) -> int:
+        return hash(self.label)  # so that an option may be a list
 
     @property
     def label(self) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from powertrip_lib.policies.base import View
 from powertrip_lib.policies.fixed_count import AllSites
 from powertrip_lib.settings import Positive
 from powertrip_lib.world.power import Power
@@ -31,5 +32,5 @@ class Centralized(AllSites):
     def arrange(self, world: World) -> World:
         return replace(world.colocated(), power=Power.constant(np.full(len(world.sites), self.power)))
 
-    def organise(self, work: Work) -> Work:
+    def organise(self, work: Work, view: View) -> Work:
         return replace(work, merged=self.merged)

@@ -58,6 +58,19 @@ class LowestLatency(FixedCount):
         return rank(view, "lowest_latency")[: self.k]
 
 
+class Fastest(FixedCount):
+    """The k sites with the shortest whole round time. Not in the paper: the simplest strong rival.
+
+    >>> Fastest(k=20).label
+    'fastest:k=20'
+    """
+
+    name: ClassVar[str] = "fastest"
+
+    def select(self, view: View) -> np.ndarray:
+        return rank(view, "fastest")[: self.k]
+
+
 class Random(FixedCount):
     """k sites drawn anew each round.
 

@@ -1,4 +1,4 @@
-"""Which sites first (§3.1): lowest latency, highest power, and power-to-cost (Eq. 8)."""
+"""Which sites first (§3.1): lowest latency, highest power, power-to-cost (Eq. 8), and ours, the fastest."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ import numpy as np
 from powertrip_lib.policies.base import View
 from powertrip_lib.scenario import Scenario
 
-Ranking = Literal["power_to_cost", "highest_power", "lowest_latency"]
+Ranking = Literal["power_to_cost", "highest_power", "lowest_latency", "fastest"]
 OUTLIER = 4
 """A delay over this many times the upper quartile does not set the score's scale."""
 
@@ -55,5 +55,5 @@ def rank(view: View, ranking: Ranking = "power_to_cost") -> np.ndarray:
     if ranking == "power_to_cost":
         score = power_to_cost(power, delay_s, view.scenario)
     else:
-        score = {"highest_power": power, "lowest_latency": -delay_s}[ranking]
+        score = -view.own_s[ready] if ranking == "fastest" else power if ranking == "highest_power" else -delay_s
     return ready[np.argsort(-score, kind="stable")]

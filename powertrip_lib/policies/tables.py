@@ -4,9 +4,6 @@ import numpy as np
 import pandas as pd
 
 from powertrip_lib.policies.base import View
-from powertrip_lib.world.power import Power
-from powertrip_lib.world.work import assign
-from powertrip_lib.world.world import World
 
 
 def sites_table(view: View, selected: np.ndarray | None = None) -> pd.DataFrame:
@@ -19,9 +16,8 @@ def sites_table(view: View, selected: np.ndarray | None = None) -> pd.DataFrame:
     sites = view.sites
     compute_s, delay_s = np.full(len(sites), np.nan), view.delay_s.copy()
     if selected is not None:
-        work = assign(view.scenario, selected[view.ready[selected]], view.power, view.samples)
-        world = World(view.scenario, sites, Power.constant(view.power), view.traffic)
-        compute_s[work.sites], delay_s[work.sites] = world.times_s(work, start_s=0)
+        ready = np.sort(selected[view.ready[selected]])
+        compute_s[ready], delay_s[ready] = view.times_s(ready)
     links = {"distance_m": sites.distance_m, "bandwidth_bps": sites.bandwidth_bps, "delay_s": delay_s}
     own = {"selected": ~np.isnan(compute_s), "compute_s": compute_s}
     return pd.DataFrame({"site": sites.names, "power": view.power} | links | own)

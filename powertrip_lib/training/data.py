@@ -13,11 +13,11 @@ STATISTICS_ROWS = 2000
 class DeviceData:
     """Holds the samples on the device for the whole run, so that only row numbers travel."""
 
-    def __init__(self, federation: Federation, device: torch.device, seed: int) -> None:
-        self.held = federation.compact()
+    def __init__(self, federation: Federation, device: torch.device, seed: int, as_given: bool) -> None:
+        self.held, self.as_given = federation.compact(), as_given
         self.device, self.seed = device, seed
         self.x, self.y = self.put(self.held.x), self.put(self.held.y)
-        self.standard = [self.put(array) for array in _standardisation(self.held)]
+        self.standard = [] if as_given else [self.put(array) for array in _standardisation(self.held)]
 
     def put(self, array: np.ndarray) -> Tensor:
         """An array on the device, without making the host wait."""
@@ -27,9 +27,11 @@ class DeviceData:
         return tensor.to(self.device)
 
     def inputs(self, rows: Tensor) -> Tensor:
-        """The model's inputs for row numbers of any shape: standardised, or as they are if they are tokens."""
+        """The model's inputs for row numbers of any shape: standardised, unless they are tokens or `as_given`."""
         x = self.x.index_select(0, rows.reshape(-1)).unflatten(0, rows.shape)
-        return x.float().mul_(self.standard[0]).add_(self.standard[1]) if self.standard else x.long()
+        if self.standard:
+            return x.float().mul_(self.standard[0]).add_(self.standard[1])
+        return x if self.as_given else x.long()
 
     def batches(self, round_number: int, site: int, steps: int, batch: int) -> np.ndarray:
         """[steps, batch] rows: passes over the site's samples, each in a new order, for as long as needed."""

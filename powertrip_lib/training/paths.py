@@ -28,6 +28,7 @@ def choose_stacking(model: nn.Module, one_input: Tensor) -> Stacking | None:
     """How to stack this model's sites, or None to train them one by one."""
     is_transformer = type(model) is KeywordTransformer
     known = is_transformer or all(type(part) in _STATELESS for part in model.modules())
+    known &= not any(part._forward_hooks or part._forward_pre_hooks for part in model.modules())
     if not known or not all(parameter.requires_grad for parameter in model.parameters()):
         return None
     if one_input.device.type == "cuda":

@@ -9,12 +9,16 @@ from powertrip_lib.training.optimisers import stepper
 from powertrip_lib.training.recipe import Recipe
 
 
-def train_site(model: nn.Module, recipe: Recipe, data: DeviceData, rows: Tensor) -> Tensor:
-    """Train the model in place on [steps, batch] rows. Returns the root mean square loss over all of them."""
+def train_site(model: nn.Module, recipe: Recipe, data: DeviceData, rows: Tensor, start: dict[str, Tensor]) -> Tensor:
+    """Train the model, which is at `start`, on [steps, batch] rows. Returns the root mean square of their losses."""
     step = stepper(recipe, [parameter for parameter in model.parameters() if parameter.requires_grad])
     seen = []
     for x, y in zip(data.inputs(rows), data.y[rows], strict=True):
-        losses = cross_entropy(model(x), y, reduction="none")
+        losses = (recipe.local_loss or _cross_entropy)(model, x, y, start)
         step(losses.mean())
-        seen.append(losses.detach())
+        seen.append(losses.detach().reshape(-1))
     return torch.cat(seen).square().mean().sqrt()
+
+
+def _cross_entropy(model: nn.Module, x: Tensor, y: Tensor, _start: dict[str, Tensor]) -> Tensor:
+    return cross_entropy(model(x), y, reduction="none")

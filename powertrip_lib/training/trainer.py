@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from powertrip_lib.errors import InputError
 from powertrip_lib.randomness import stream
 from powertrip_lib.simulation import Outcome
+from powertrip_lib.training.average import Average
 from powertrip_lib.training.data import DeviceData
 from powertrip_lib.training.paths import choose_stacking
 from powertrip_lib.training.plain import train_site
@@ -25,21 +27,21 @@ _Trained = tuple[np.ndarray, dict[str, Tensor], Tensor]  # positions in the work
 
 
 class Trainer:
-    """Trains the recipe's model, or any `model` that is given, on a federation."""
+    """Trains the recipe's model on a federation."""
 
-    def __init__(self, recipe: Recipe, federation: Federation, model: nn.Module | None = None) -> None:
+    def __init__(self, recipe: Recipe, federation: Federation) -> None:
         self.recipe, self.device = recipe, torch.device(recipe.device)
         with self._repeatable():
             self._seed_torch("weights")
-            model = build_model(recipe.network, recipe.size, recipe.classes) if model is None else model
-            self.model, self._local = (
-                model.to(self.device).eval(),
-                copy.deepcopy(model).to(self.device).train(),
-            )
-            self.data = DeviceData(federation, self.device, recipe.seed)
+            model = recipe.own_model() if recipe.own_model else build_model(recipe.network, recipe.size, recipe.classes)
+            self.data = DeviceData(federation, self.device, recipe.seed, as_given=recipe.network == "own")
             held_out = self.data.put(self.data.held.held_out)
             self._held_x, self._held_y = self.data.inputs(held_out), self.data.y[held_out]
-            self.stacking = choose_stacking(self._local, self._held_x[:1])
+            self.model = model.to(self.device).eval()
+            if recipe.own_model:
+                _try_out(self.model, self._held_x[:2], recipe.classes)
+            self._local = copy.deepcopy(self.model).train()
+            self.stacking = None if recipe.local_loss else choose_stacking(self._local, self._held_x[:1])
 
     def train(self, round_number: int, work: Work) -> Outcome:
         """Do a round's work, average the updates and score the result. The host waits once, at the end."""
@@ -51,15 +53,14 @@ class Trainer:
     def step(self, round_number: int, work: Work) -> Tensor:
         """Move the global model by the weighted mean of the sites' updates; returns each site's loss."""
         state = _state(self.model)
-        change = {name: torch.zeros_like(value, dtype=torch.float32) for name, value in state.items()}
+        average = Average(self.model, self.recipe.aggregation)
         site_losses = torch.zeros(len(work.sites), device=self.device)
         for at, states, losses in self._local_training(round_number, work):
-            weight = self.data.put(np.array([1] if work.merged else work.weight[at], np.float32))
-            for name, stacked in states.items():
-                change[name] += torch.tensordot(weight, (stacked.detach() - state[name]).float(), dims=1)
+            weights = self.data.put(np.array([1] if work.merged else work.weight[at], np.float32))
+            average.add({name: stacked.detach() - state[name] for name, stacked in states.items()}, weights)
             site_losses.index_copy_(0, self.data.put(at), losses.expand(len(at)))
-        for name, value in state.items():
-            value += change[name] if value.is_floating_point() else change[name].round().to(value.dtype)
+        for name, change in average.result().items():
+            state[name] += change if state[name].is_floating_point() else change.round().to(state[name].dtype)
         return site_losses
 
     @torch.no_grad()
@@ -101,10 +102,11 @@ class Trainer:
                 yield at, *self._train_alone(round_number, work.sites[at[0]], batches(at)[0])
 
     def _train_alone(self, round_number: int, site: int, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
-        for local, value in zip(_state(self._local).values(), _state(self.model).values(), strict=True):
+        start = _state(self.model)
+        for local, value in zip(_state(self._local).values(), start.values(), strict=True):
             local.copy_(value)
         self._seed_torch("dropout", round_number, site)
-        loss = train_site(self._local, self.recipe, self.data, self.data.put(np.ascontiguousarray(rows)))
+        loss = train_site(self._local, self.recipe, self.data, self.data.put(np.ascontiguousarray(rows)), start)
         return {name: value.unsqueeze(0) for name, value in _state(self._local).items()}, loss
 
     def _seed_torch(self, purpose: str, round_number: int = 0, site: int = 0) -> None:
@@ -127,6 +129,17 @@ class Trainer:
                 yield
         finally:
             torch.set_num_threads(threads)
+
+
+@torch.no_grad()
+def _try_out(model: nn.Module, x: Tensor, classes: int) -> None:
+    """Catches a model that does not fit its data before any training, and gives lazy layers their shapes."""
+    try:
+        shape = tuple(model(x).shape)
+    except (RuntimeError, TypeError, AttributeError, IndexError) as error:
+        raise InputError(f"The model cannot take inputs of shape {tuple(x.shape)} and {x.dtype}: {error}") from error
+    if len(shape) != 2 or shape[1] < classes:
+        raise InputError(f"The model should return logits of shape ({len(x)}, {classes}), not {shape}.")
 
 
 def _state(model: nn.Module) -> dict[str, Tensor]:

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 
 @dataclass(frozen=True)
-class Workload:
+class Spec:
     """A data set and the way to train on it."""
 
     title: str
-    network: Literal["cnn", "lstm", "kwt"]
+    network: Literal["cnn", "lstm", "kwt", "own"]
     classes: int
     splits: tuple[str, ...]
     split: str
@@ -30,7 +30,7 @@ class Workload:
         return self.reference_rate if (key, model) == ("learning_rate", "reference") else getattr(self, key)
 
 
-_DIGITS = Workload(
+_DIGITS = Spec(
     title="MNIST digits",
     network="cnn",
     classes=10,
@@ -53,7 +53,7 @@ _EMNIST = replace(
     learning_rate=0.1,
     target_accuracy=0.45,
 )
-_PLAYS = Workload(
+_PLAYS = Spec(
     title="Shakespeare (Gutenberg)",
     network="lstm",
     classes=80,
@@ -66,7 +66,7 @@ _PLAYS = Workload(
     reference_rate=0.8,
     target_accuracy=0.35,
 )
-_WORDS = Workload(
+_WORDS = Spec(
     title="Speech Commands",
     network="kwt",
     classes=35,

@@ -31,6 +31,14 @@ class Federation:
         """How many samples each site has."""
         return np.diff(self.starts)
 
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """[sites, classes]: how many samples of each label each site has."""
+        sites, y = len(self.samples), self.y[self.rows].astype(np.int64)
+        classes = int(y.max()) + 1
+        cells = np.repeat(np.arange(sites), self.samples) * classes + y
+        return np.bincount(cells, minlength=sites * classes).reshape(sites, classes)
+
     def commonest_label_accuracy(self) -> float:
         """Held-out accuracy of always guessing the commonest held-out label."""
         return float(np.bincount(self.y[self.held_out]).max() / len(self.held_out))

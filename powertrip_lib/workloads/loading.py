@@ -6,6 +6,7 @@ import zlib
 from functools import cache
 from importlib.resources import files as package_files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from powertrip_lib.files import atomic, digest, fingerprint
 from powertrip_lib.paths import cache_folder, data_folders
 from powertrip_lib.workloads import handwriting, shakespeare, speech
 from powertrip_lib.workloads.catalogue import WORKLOADS
+from powertrip_lib.workloads.own import Workload
 from powertrip_lib.workloads.samples import Samples
 
 READER_VERSION = 1  # raise it when a reader returns other arrays for the same files
@@ -37,8 +39,21 @@ def files_present(workload: str) -> list[Path]:
     return find(WORKLOADS[workload].files or f"{workload}/{official_files(workload)[0].file}")
 
 
-def load(workload: str) -> tuple[Samples, str]:
-    """The workload's samples, and a fingerprint of the files that they came from."""
+def at_hand(workload: str | Workload) -> tuple[Any, str]:
+    """The workload; or, if it is a local copy that is missing, its official download and a notice of that."""
+    spec = WORKLOADS[workload] if isinstance(workload, str) else workload.spec
+    if not spec.official or files_present(str(workload)):
+        return workload, ""
+    return spec.official, (
+        f"There is no {spec.files} under POWERTRIP_DATA, so {WORKLOADS[spec.official].title} from its official "
+        f"download is used in place of {spec.title}. Results will differ from the committed ones."
+    )
+
+
+def load(workload: str | Workload) -> tuple[Samples, str]:
+    """The workload's samples, and a fingerprint of them."""
+    if isinstance(workload, Workload):
+        return workload.samples, workload.fingerprint
     spec, files = WORKLOADS[workload], files_present(workload)
     if not files and spec.files:
         raise InputError(

@@ -17,7 +17,7 @@ class Work:
     sites: np.ndarray
     steps: np.ndarray
     batch: np.ndarray
-    weight: np.ndarray  # of the site's update in the average (Eq. 2); sums to 1
+    weight: np.ndarray  # of the site's update in the average (Eq. 2)
     merged: bool = False  # one model takes each step on all the sites' batches together
 
 

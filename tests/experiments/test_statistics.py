@@ -10,7 +10,9 @@ from powertrip_lib.experiments import curves
 def rounds(policy, seed, accuracies, seconds=10):
     status = "reached" if max(accuracies) >= 0.8 else "not reached"
     table = pd.DataFrame({"policy": policy, "seed": seed, "round": range(1, len(accuracies) + 1), "k": 3})
-    return table.assign(accuracy=accuracies, elapsed_s=seconds * table["round"], target=0.8, status=status)
+    return table.assign(
+        accuracy=accuracies, elapsed_s=seconds * table["round"], target=0.8, hold_rounds=1, status=status
+    )
 
 
 def runs_of(**times):

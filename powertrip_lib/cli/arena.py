@@ -1,0 +1,39 @@
+"""`powertrip arena`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from powertrip_lib.cli import options
+from powertrip_lib.cli.output import print_table
+from powertrip_lib.experiments import arena as racing
+from powertrip_lib.experiments.wording import readable_standings
+from powertrip_lib.files import write_csv
+from powertrip_lib.readers.yaml_file import parse_settings
+
+FIELD = ("frontier", "powertrip", "fastest", "fedcs", "oort", "oort:explore=0.2,preferred=0.1,penalty=10")
+"""The second Oort has the settings that served it best on the tuning seeds."""
+
+
+def arena(
+    policy: options.Policies = None,
+    scenario: Annotated[list[str] | None, Option(help="Only this one of the seven. Repeat for more.")] = None,
+    seed: Annotated[list[int] | None, Option(help="Repeat for more. Default: 0 to 9. Tune on 100 and up.")] = None,
+    settings: options.Changes = None,
+    tune_steps: Annotated[bool, Option("--tune-steps", help="Tune everyone's local steps in hindsight too.")] = False,
+    out: options.CsvFile = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Race policies over seven fixed scenarios, against the best static k in hindsight."""
+    changes = parse_settings(settings or [])
+    scenarios = {name: one.replace(**changes) for name, one in racing.fixed_scenarios(scenario or ()).items()}
+    results = racing.arena(
+        policy or FIELD, scenarios, seed or range(10), tune_steps=tune_steps, jobs=jobs, scheduler=scheduler
+    )
+    if out:
+        write_csv(out, results)
+    for crossing, title in (("first", "First crossing of the target"), ("held", "\nTarget held for three rounds")):
+        print(title)
+        print_table(readable_standings(racing.standings(results), crossing))
+    print("\nTime as a ratio to the best static k in hindsight (paired 95% interval). Below 1 is faster.")

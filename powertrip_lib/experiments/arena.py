@@ -1,0 +1,114 @@
+"""The arena: any policies, over fixed scenarios, against the best static k in hindsight."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from powertrip_lib.errors import unknown
+from powertrip_lib.experiments.hindsight import axes_of, merit, walk
+from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.experiments.statistics import bound_of, interval, outcomes
+from powertrip_lib.experiments.sweep import Source, Sweep, training_source
+from powertrip_lib.paths import PROJECT
+from powertrip_lib.policies.base import Policy
+from powertrip_lib.policies.fixed_count import Static
+from powertrip_lib.readers.yaml_file import read_yaml
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.workloads.loading import at_hand
+
+CROSSINGS = {"first": 1, "held": 3}  # rounds in a row at or above the target
+BASELINE, OVERALL, WORST = Static().label, "geometric mean", "worst case"
+
+
+def fixed_scenarios(names: Iterable[str] = ()) -> dict[str, Scenario]:
+    """The seven scenarios, or some of them. Where FEMNIST is missing EMNIST takes its place, with a warning."""
+    listed = read_yaml(PROJECT / "params" / "arena" / "scenarios.yaml")
+    del listed["format_version"]
+    scenarios = {}
+    for name in list(names) or listed:
+        if name not in listed:
+            raise unknown("scenario", name, listed)
+        workload, notice = at_hand(listed[name]["workload"])
+        if notice:
+            warnings.warn(notice, stacklevel=2)
+        scenarios[f"{name} (on {workload})" if notice else name] = Scenario(**listed[name]).replace(workload=workload)
+    return scenarios
+
+
+def arena(
+    policies: Iterable[Policy | str],
+    scenarios: Mapping[str, Scenario] | None = None,
+    seeds: Iterable[int] = range(10),
+    *,
+    tune_steps: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Race policies and the static baseline; one row for each crossing, scenario, policy and seed.
+
+    A k or a deadline that is not given is tuned in hindsight for each scenario; `setting` says what came of it.
+    With `tune_steps`, so are everyone's local steps. `standings` turns the result into ratios.
+
+    >>> tiny = {"tiny": Scenario(site_count=2, max_rounds=3, held_out_samples=50)}
+    >>> arena(["all"], tiny, seeds=[0], jobs=1).policy.tolist()
+    ['static', 'static', 'all', 'all']
+    """
+    source = training_source(Runner(jobs, scheduler))
+    entrants = Sweep(Scenario(), {}, policies, seeds)
+    tables = [
+        _entry(source, name, scenario, policy, entrants.seeds, tune_steps)
+        for name, scenario in (scenarios or fixed_scenarios()).items()
+        for policy in dict.fromkeys([Static(), *entrants.policies])
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _entry(
+    source: Source, name: str, scenario: Scenario, policy: Policy, seeds: list[int], tune_steps: bool
+) -> pd.DataFrame:
+    def rounds_at(setting: dict[str, Any]) -> pd.DataFrame:
+        changes = {key: value for key, value in setting.items() if key in Scenario.model_fields}
+        tuned = policy.model_copy(update={key: setting[key] for key in setting.keys() - changes.keys()})
+        plan = Sweep(scenario.replace(hold_rounds=max(CROSSINGS.values()), **changes), {}, [tuned], seeds)
+        return plan.table(source).assign(policy=" ".join(f"{key}={value:g}" for key, value in setting.items()))
+
+    tried = walk(axes_of(policy, scenario, tune_steps), rounds_at)
+    rows = []
+    for crossing, hold in CROSSINGS.items():
+        best = min((outcomes(rounds.assign(hold_rounds=hold)) for rounds in tried), key=merit)
+        head = {"crossing": crossing, "scenario": name, "policy": policy.label, "setting": best.policy}
+        rows.append(pd.DataFrame(head | dict(best.drop(columns="policy").items())))
+    return pd.concat(rows)
+
+
+def standings(results: pd.DataFrame) -> pd.DataFrame:
+    """Each policy's time as a `ratio` to the baseline's, with a paired 95% interval. Below 1 is faster.
+
+    A row for each scenario, one for the geometric mean over them, and the worst scenario's row again.
+    `bound` says of the *saving*, as in `paired`, what the runs that missed make of it.
+
+    >>> results = pd.DataFrame({"policy": ["static", "mine"], "time_s": [100, 80]})
+    >>> standings(results.assign(crossing="first", scenario="a", seed=0, reached=True, setting="")).ratio.tolist()
+    [0.8, 0.8, 0.8]
+    """
+    is_baseline = results.policy == BASELINE
+    both = results[~is_baseline].merge(
+        results[is_baseline], on=["crossing", "scenario", "seed"], suffixes=("", "_base")
+    )
+    rows = []
+    for (crossing, policy), own in both.groupby(["crossing", "policy"], sort=False):
+        by_scenario = [_ratio(name, part) for name, part in own.groupby("scenario", sort=False)]
+        worst = max(by_scenario, key=lambda row: row["ratio"]) | {"scenario": WORST}
+        rows += [{"crossing": crossing, "policy": policy} | row for row in (*by_scenario, _ratio(OVERALL, own), worst)]
+    return pd.DataFrame(rows)
+
+
+def _ratio(scenario: str, runs: pd.DataFrame) -> dict[str, Any]:
+    by_seed = np.log(runs.time_s / runs.time_s_base).groupby(runs.seed).mean()
+    ratio, low, high = map(math.exp, interval(by_seed))
+    row = {"scenario": scenario, "ratio": round(ratio, 10), "low": low, "high": high}
+    return row | {"bound": bound_of(runs.reached, runs.reached_base), "missed": int((~runs.reached).sum())}

@@ -1,0 +1,26 @@
+"""Checks for the exercises of `notebooks/lessons/`."""
+
+from types import EllipsisType
+from typing import Any
+
+from powertrip_lib.errors import unknown
+from powertrip_lib.lessons import costs, policies, selection
+
+__all__ = ["check"]
+_CHECKS = costs.CHECKS | selection.CHECKS | policies.CHECKS
+
+
+def check(exercise: str, answer: Any) -> None:
+    """Say whether an answer is right, and give a hint if it is not.
+
+    >>> check("1.1", 1.4)
+    Not yet. That is eight times too fast: the update is in bytes, and the link is in bits a second.
+    """
+    if exercise not in _CHECKS:
+        raise unknown("exercise", exercise, _CHECKS)
+    try:
+        hint = "Replace the ... with your answer." if isinstance(answer, EllipsisType) else _CHECKS[exercise](answer)
+    except Exception as error:  # the learner's code may do anything
+        blank = "ellipsis" in str(error).lower()
+        hint = "Replace the ... with your answer." if blank else f"Your answer raised {type(error).__name__}: {error}"
+    print(f"Not yet. {hint}" if hint else "Right.")

@@ -1,0 +1,141 @@
+"""The explorer: move a slider, and see why there is a best number of sites and why it moves."""
+
+from html import escape
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as w
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.parameters import write_scenario
+from powertrip_lib.policies.fixed_count import Static
+from powertrip_lib.policies.rankings import weights
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.units import DURATION, RATE
+from powertrip_lib.widgets import controls, views
+from powertrip_lib.widgets.controls import Live
+from powertrip_lib.widgets.estimate import Estimate
+from powertrip_lib.widgets.real_training import RealTraining
+from powertrip_lib.widgets.svg import picture
+from powertrip_lib.world.work import REFERENCE_SAMPLES
+
+PRESETS = {
+    "A LoRA adapter (30 MB)": 30e6,
+    "The paper (1.5 GB)": 1.5e9,
+    "A 7B model (14 GB)": 14e9,
+    "A 70B model (140 GB)": 140e9,
+}
+POWER = {"constant, 0.1 to 1": "uniform", "shifting every minute": "shifting", "like Google's (generated)": "generated"}
+_LEARNING = {"workload", "model", "split", "dirichlet_alpha", "samples_per_site", "learning_rate", "target_accuracy"}
+_LEARNING |= {"local_steps", "local_epochs", "batch_size", "global_batch", "local_loss", "aggregation", "hold_rounds"}
+
+
+class Explorer(Live):
+    """See `explore`."""
+
+    def __init__(self, scenario: Scenario, k: int, seed: int, folder: Path, background: bool | None) -> None:
+        if changed := sorted(_LEARNING & scenario.changes().keys()):
+            raise InputError(f"The explorer's estimate is fitted to the default training; leave out {changed[0]}.")
+        self.base, self.folder, self._following = scenario, folder, False
+        self.size = controls.size_slider(scenario.update_size, *PRESETS.values())
+        self.preset = controls.menu("Preset", PRESETS, None)
+        self.automatic = w.Checkbox((scenario.alpha, scenario.beta) == (None, None), description="α and β follow U")
+        self.alpha, self.beta = map(controls.weight_slider, ("α (power)", "β (delay)"), weights(scenario))
+        self.k = controls.count_slider("Sites k", k, len(Estimate(scenario, k, seed).sites))
+        self.bandwidth = controls.quantity_slider("Bandwidth", RATE, 1e8, 4e11, [scenario.bandwidth])
+        self.bandwidth.disabled = bool(scenario.sites_file or scenario.colocated)
+        self.compute = controls.quantity_slider(
+            "Compute t", DURATION, 0.1, 500, [scenario.compute_time / _load(scenario.work)]
+        )
+        own_power = {} if scenario.power in POWER.values() else {f"as given ({scenario.power})": scenario.power}
+        self.power = controls.menu("Power", own_power | POWER, scenario.power)
+        self.work = controls.menu(
+            "Work", {"each site its own": "per_site", "pooled (20 t in all)": "pooled"}, scenario.work
+        )
+        self.seed = controls.count_slider("Seed", seed, max(seed, 19), least=0)
+        self.training = RealTraining(self.present, self.redraw, background)
+        self.save = w.Button(description="Save scenario", layout={"width": "118px"})
+
+        folded = [self.bandwidth, self.compute, self.power, self.work, self.seed]
+        super().__init__([self.size, self.automatic, self.k, *folded], self._picture)
+        self.preset.observe(self._take_preset, "value")
+        self.alpha.observe(self._weigh_by_hand, "value")
+        self.beta.observe(self._weigh_by_hand, "value")
+        self.save.on_click(self._save)
+
+        buttons = w.HBox([self.training.start, self.training.stop, self.save])
+        more = w.Accordion([w.VBox(folded)], titles=["More settings"])
+        front = [self.size, self.preset, self.automatic, self.alpha, self.beta, self.k]
+        side = w.VBox([*front, buttons, self.training.status, more, self.training.curve], layout={"min_width": "304px"})
+        self.widget = w.HBox([side, self.picture])
+
+    def present(self) -> Estimate:
+        """The setting that the controls describe."""
+        changes: dict[str, Any] = {"update_size": f"{self.size.value} B", "power": self.power.value}
+        changes |= {"work": self.work.value, "compute_time": self.compute.value * _load(self.work.value)}
+        by_hand = not self.automatic.value
+        changes |= {"alpha": self.alpha.value, "beta": self.beta.value} if by_hand else {"alpha": None, "beta": None}
+        changes |= {} if self.bandwidth.disabled else {"bandwidth": f"{self.bandwidth.value} bit/s"}
+        return Estimate(self.base.replace(**changes), self.k.value, self.seed.value)
+
+    def _picture(self) -> str:
+        now = self.present()
+        self._following = True
+        self.alpha.value, self.beta.value = weights(now.scenario)
+        self.preset.value = self.size.value if self.size.value in PRESETS.values() else None
+        self._following = False
+        charts = [
+            views.sites(now),
+            views.timeline(now),
+            views.valley(now, self.training.results[now.scenario, now.seed]),
+        ]
+        return picture([*charts, views.policies(now)], [now.limit(), views.ESTIMATED])
+
+    def _take_preset(self, change: Any) -> None:
+        if change.new and not self._following:
+            self.size.value = change.new
+
+    def _weigh_by_hand(self, _change: object) -> None:
+        if self._following:
+            return
+        if self.automatic.value:
+            self.automatic.value = False  # which redraws
+        else:
+            self.redraw()
+
+    def _save(self, _button: object) -> None:
+        path = next(path for number in count(1) if not (path := self.folder / f"scenario-{number}.yaml").exists())
+        try:
+            now = self.present()
+            write_scenario(path, now.scenario, seeds=[now.seed], policies=[Static(k=now.k).label, "powertrip"])
+            self.training.status.value = escape(f"Saved. Run it: powertrip run {path.name}")
+        except (OSError, InputError) as error:
+            self.training.status.value = escape(f"Not saved: {error}")
+
+
+def _load(work: str) -> float:
+    """The slider's t is one site's own work; pooled work is that of this many sites."""
+    return REFERENCE_SAMPLES[work] / REFERENCE_SAMPLES["per_site"]
+
+
+def explore(
+    scenario: Scenario | None = None,
+    k: int = 20,
+    seed: int = 0,
+    folder: Path | str = ".",
+    background: bool | None = None,
+) -> Explorer:
+    """The explorer, to show as the last line of a cell.
+
+    Args:
+        scenario: where to start; for instance `Scenario(sites_file="sites.csv")`.
+        folder: where "Save scenario" writes.
+        background: whether "Train for real" runs in a thread. By default it does, except on Colab.
+
+    >>> explorer = explore()
+    >>> explorer.size.value = 140e9
+    >>> explorer.present().limit()[:28]
+    'The network limits the round'
+    """
+    return Explorer(scenario or Scenario(), k, seed, Path(folder), background)

@@ -1,0 +1,37 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from powertrip_lib import best_k, summarise
+from powertrip_lib.experiments.rounds_model import RoundsModel, StandIn, recorded_model
+from powertrip_lib.paper.profile import committed_folder
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.widgets.estimate import Estimate
+from powertrip_lib.world.work import assign
+
+
+def test_the_fit_recovers_a_known_law_and_its_least_k():
+    def run(k, rounds, top):
+        table = pd.DataFrame({"policy": f"static:k={k}", "seed": 0, "k": k, "round": range(1, rounds + 1)})
+        status = "reached" if top >= 0.8 else "not reached"
+        table = table.assign(accuracy=top * (table["round"] / rounds), elapsed_s=table["round"], status=status)
+        return table.assign(target=0.8, hold_rounds=1)
+
+    runs = pd.concat([run(2, 99, 0.5), *(run(k, 10 + 200 // k, 0.8) for k in (5, 10, 40))], ignore_index=True)
+    model = RoundsModel.fit(runs)
+    assert (model.least_rounds, model.critical_sites, model.least_k) == pytest.approx((10, 20, 5))
+
+
+def test_the_stand_in_arrives_when_the_model_says():
+    model, work = recorded_model("per_site"), assign(Scenario(), np.arange(30), np.ones(30), np.ones(30))
+    stand_in = StandIn(model, 0.8)
+    accuracies = [stand_in(work).accuracy for _ in range(60)]
+    assert accuracies.index(0.8) + 1 == np.ceil(model.rounds(30))
+
+
+def test_the_estimate_matches_real_runs_that_it_was_not_fitted_to():
+    runs = pd.read_csv(committed_folder("quick") / "fig08_valley.csv")
+    real_s = summarise(runs).set_index("k").mean_s
+    estimated_s = pd.concat([Estimate(Scenario(), 1, seed).valley for seed in set(runs.seed)], axis=1).mean(axis=1)
+    assert (estimated_s[real_s.index] / real_s - 1).abs().median() < 0.15
+    assert real_s[estimated_s[real_s.index].idxmin()] < 1.1 * real_s[best_k(runs)]
