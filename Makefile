@@ -5,13 +5,19 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: figures notebooks lab test bench
+.PHONY: figures notebooks arena lab test bench
 
 figures: .venv/installed
 	$(BIN)/powertrip reproduce --profile $(PROFILE)
 
 notebooks: .venv/installed
 	$(BIN)/powertrip reproduce --refresh
+
+arena: .venv/installed
+	$(BIN)/powertrip arena --out figures/arena/selection.csv
+	$(BIN)/powertrip arena --out figures/arena/ablation.csv --policy frontier \
+		$(foreach change,pressure=0 balance=false breadth=0 fill=true reweight=true,--policy frontier:$(change))
+	$(BIN)/powertrip arena --out figures/arena/options.csv --tune-steps --policy frontier:fill=true,reweight=true
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks/explore.ipynb --ServerApp.root_dir=.

@@ -1,24 +1,33 @@
 """PowerTrip: which sites to train on, and how many, round by round. Importing it loads no torch."""
 
 from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.arena import arena, standings
 from powertrip_lib.experiments.statistics import best_k, outcomes, paired, summarise
 from powertrip_lib.experiments.sweep import compare, run, sweep
 from powertrip_lib.policies.base import Policy, View
 from powertrip_lib.policies.centralized import Centralized
-from powertrip_lib.policies.fixed_count import AllSites, HighestPower, LowestLatency, Random, Static
+from powertrip_lib.policies.fedcs import FedCS
+from powertrip_lib.policies.fixed_count import AllSites, Fastest, HighestPower, LowestLatency, Random, Static
 from powertrip_lib.policies.fixed_radius import FixedRadius
+from powertrip_lib.policies.frontier import Frontier
+from powertrip_lib.policies.oort import Oort
 from powertrip_lib.policies.powertrip import PowerTrip, PowerTripGreedy
 from powertrip_lib.policies.rankings import rank
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.simulation import Run, first_view
+from powertrip_lib.workloads.own import Workload
 
 __all__ = [
     "AllSites",
     "Centralized",
+    "Fastest",
+    "FedCS",
     "FixedRadius",
+    "Frontier",
     "HighestPower",
     "InputError",
     "LowestLatency",
+    "Oort",
     "Policy",
     "PowerTrip",
     "PowerTripGreedy",
@@ -27,6 +36,8 @@ __all__ = [
     "Scenario",
     "Static",
     "View",
+    "Workload",
+    "arena",
     "best_k",
     "compare",
     "first_view",
@@ -34,6 +45,7 @@ __all__ = [
     "paired",
     "rank",
     "run",
+    "standings",
     "summarise",
     "sweep",
 ]

@@ -11,8 +11,8 @@ from powertrip_lib.experiments.wording import readable_standings
 from powertrip_lib.files import write_csv
 from powertrip_lib.readers.yaml_file import parse_settings
 
-FIELD = ("frontier", "powertrip", "fastest", "fedcs", "oort", "oort:explore=0.2,preferred=0.1,penalty=10")
-"""The second Oort has the settings that served it best on the tuning seeds."""
+FIELD = ("frontier", "powertrip", "fastest", "fedcs", "oort:explore=0.05,preferred=0.2,penalty=10")
+"""Oort has the settings that served it best on the tuning seeds."""
 
 
 def arena(

@@ -67,19 +67,21 @@ def _time_text(row: dict) -> str:
     return f"{row['mean_s']:,.0f}{spread} s"
 
 
+def less_or_more(saving: float) -> str:
+    """A saving such as -0.03 as "3% more"."""
+    return f"{abs(saving):.0%} {'more' if round(saving, 2) < 0 else 'less'}"
+
+
 def saving_text(row: pd.Series) -> str:
     """A row of `paired` as a phrase.
 
     >>> saving_text(pd.Series({"saving": 0.12, "saving_low": -0.03, "saving_high": 0.25, "bound": "exact"}))
     '12% less time (95% interval: 3% more to 25% less)'
     """
-
-    def share(saving: float) -> str:
-        return f"{abs(saving):.0%} {'more' if round(saving, 2) < 0 else 'less'}"
-
-    notes = [] if math.isnan(row.saving_low) else [f"95% interval: {share(row.saving_low)} to {share(row.saving_high)}"]
+    ends = " to ".join(map(less_or_more, (row.saving_low, row.saving_high)))
+    notes = [] if math.isnan(row.saving_low) else [f"95% interval: {ends}"]
     notes += [] if row.bound == "exact" else ["some runs missed the target and count with the time they had used"]
-    return f"{share(row.saving)} time" + f" ({'; '.join(notes)})" * bool(notes)
+    return f"{less_or_more(row.saving)} time" + f" ({'; '.join(notes)})" * bool(notes)
 
 
 def readable_standings(standings: pd.DataFrame, crossing: str) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Claim:
     text: str
     found: Evidence | None
     claimed: float | None = None
-    unit: str = "saving"  # or points, sites, seconds, correlation
+    unit: str = "saving"  # or points, or sites
     about_equal: bool = False
     calibrated: bool = False  # decided by compute_time, the one constant that was calibrated
 
@@ -107,15 +108,14 @@ def _race(study: Study) -> Iterator[Claim]:
         yield Claim("9", f"PowerTrip beats {name}", _saving(each, OURS, rival.label), 0.5, calibrated=True)
     text = "PowerTrip takes as long as centralised at 50% power"
     yield Claim("9", text, _saving(each, OURS, HALF.label), about_equal=True, calibrated=True)
-    order = [
-        only(each, name).set_index("seed").time_s
-        for name in (best, "highest_power", QUARTER.label, "random", "fixed_radius")
-    ]
-    agreement = [
-        np.corrcoef(ranks, range(len(order)))[0, 1] for ranks in pd.concat(order, axis=1).rank(axis=1).to_numpy()
-    ]
-    text = "The baselines' order is static, highest power, centralised at 25%, random, fixed radius"
-    yield Claim("9", text, _mean(agreement), 1.0, "correlation", calibrated=True)
+    order = {best: "static", "highest_power": "highest power", QUARTER.label: "centralised at 25%"}
+    order |= {"random": "random", "fixed_radius": "fixed radius"}
+    steps = {(faster, slower): _saving(each, faster, slower) for faster, slower in pairwise(order)}
+    faster, slower = min(steps, key=lambda step: steps[step].mean)
+    text = (
+        f"The baselines' order is {', '.join(order.values())}; its weakest step: {order[faster]} beats {order[slower]}"
+    )
+    yield Claim("9", text, steps[faster, slower], calibrated=True)
     k = only(runs, OURS).groupby("seed").k
     yield Claim(
         "10",

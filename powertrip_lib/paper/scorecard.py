@@ -4,17 +4,12 @@ import math
 
 import pandas as pd
 
+from powertrip_lib.experiments.wording import less_or_more
 from powertrip_lib.paper.claims import claims
 from powertrip_lib.paper.study import Study
 from powertrip_lib.paper.verdicts import Evidence, verdict
 
 _UNTESTED = Evidence(math.nan, math.nan, math.nan, "")
-_FORMATS = {  # factor, decimals, what follows a number, what follows the whole
-    "saving": (100, 0, "%", " less time"),
-    "points": (100, 1, "", " points"),
-    "sites": (1, 0, "", " sites"),
-    "correlation": (1, 2, "", " rank correlation"),
-}
 
 
 def scorecard(study: Study) -> pd.DataFrame:
@@ -37,20 +32,20 @@ def readable_scorecard(card: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _number(value: float, unit: str) -> str:
-    factor, decimals, sign, _ = _FORMATS[unit]
-    return f"{factor * value:z.{decimals}f}{sign}"
+def _effect(value: float, unit: str) -> str:
+    return {"saving": less_or_more(value), "points": f"{100 * value:+.1f}", "sites": f"{value:+.0f}"}[unit]
 
 
 def _paper(row: pd.Series) -> str:
     if math.isnan(row.paper):
         return "about equal" if row.about_equal else "yes"
-    return _number(row.paper, row.unit) + _FORMATS[row.unit][3]
+    return f"{less_or_more(row.paper)} time"
 
 
 def _ours(row: pd.Series) -> str:
     if row.verdict == "not tested":
         return ""
-    ends = f" ({_number(row.low, row.unit)} to {_number(row.high, row.unit)})" if row.low < row.high else ""
-    bound = {"exact": "", "unknown": "both missed at times: "}.get(row.bound, f"{row.bound} ")
-    return f"{bound}{_number(row['mean'], row.unit)}{_FORMATS[row.unit][3]}{ends}"
+    ends = f" ({_effect(row.low, row.unit)} to {_effect(row.high, row.unit)})" if row.low < row.high else ""
+    missed = {"exact": "", "at least": "the rival", "at most": "it", "unknown": "both"}[row.bound]
+    text = f"{_effect(row['mean'], row.unit)} {'time' if row.unit == 'saving' else row.unit}{ends}"
+    return text + f"; {missed} sometimes missed the target" * bool(missed)

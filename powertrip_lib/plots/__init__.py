@@ -1,7 +1,7 @@
 """Figures. Each function takes a DataFrame and an optional `ax`, returns the axes, and trains nothing."""
 
 from powertrip_lib.plots.background import ai_share, architecture, use_by_cell, use_over_time
-from powertrip_lib.plots.comparisons import savings, sites_over_time, time_by_setting, time_to_accuracy, winners
+from powertrip_lib.plots.comparisons import ratios, savings, sites_over_time, time_by_setting, time_to_accuracy, winners
 from powertrip_lib.plots.counts import accuracy_gap, final_accuracy, learning_curves, speed_up, valley
 from powertrip_lib.plots.sites import decision, links, rankings, round_timeline, selected_sites
 
@@ -14,6 +14,7 @@ __all__ = [
     "learning_curves",
     "links",
     "rankings",
+    "ratios",
     "round_timeline",
     "savings",
     "selected_sites",

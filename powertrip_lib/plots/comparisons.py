@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.arena import OVERALL, WORST
 from powertrip_lib.experiments.statistics import outcomes, settings_of, summarise
 from powertrip_lib.experiments.wording import setting_text
 from powertrip_lib.plots.palette import GREY, INK, colour, title
@@ -85,6 +86,26 @@ def savings(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.set_yticks(at, labels, fontsize=9)
     ax.set_ylim(len(pairs) - 0.4, -0.6)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return ax
+
+
+def ratios(standings: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The arena's `standings` for one crossing: the geometric mean with its interval, and a dot a scenario."""
+    overall = standings[standings.scenario == OVERALL].sort_values("ratio")
+    ax = axes(ax, "Time as a ratio to the best static k in hindsight", height=1.9 + 0.36 * len(overall), grid="x")
+    ax.axvline(1, color=colour("static"), linewidth=2)
+    whiskers(ax, range(len(overall)), overall.ratio, overall.low, overall.high, across=True)
+    for place, row in enumerate(overall.itertuples()):
+        own = standings[(standings.policy == row.policy) & ~standings.scenario.isin([OVERALL, WORST])]
+        ax.plot(own.ratio, np.full(len(own), place + 0.22), ".", color=GREY, label=None if place else "a scenario")
+        ax.plot(row.ratio, place, "o", color=colour(row.policy), markersize=9, zorder=5)
+        text = f"{row.ratio:.2f}" + f" ({row.missed} not reached)" * bool(row.missed)
+        ax.annotate(text, (row.ratio, place), (0, 7), textcoords="offset points", ha="center", fontsize=8.5)
+    ax.set_yticks(range(len(overall)), [literal(title(policy)) for policy in overall.policy], fontsize=9)
+    ax.set(xscale="log", ylim=(len(overall) - 0.4, -0.7))
+    ax.xaxis.set(major_locator=LogLocator(subs=(1, 1.25, 1.5, 2, 3, 4, 5, 6, 7, 8)), minor_locator=NullLocator())
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.legend(frameon=False, fontsize=9, loc="upper right")
     return ax
 
 

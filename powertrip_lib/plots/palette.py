@@ -1,4 +1,4 @@
-"""One colour-blind-safe colour (Okabe and Ito's, and two of Tol's) and one title for each policy, everywhere."""
+"""One colour-blind-safe colour (Okabe and Ito's, and some of Tol's) and one title for each policy, everywhere."""
 
 BLUE, SKY, ORANGE, RED, GREEN, PINK, YELLOW = (
     "#0072B2",
@@ -20,6 +20,10 @@ _POLICIES = {
     "random": ("Random", GREY),
     "fixed_radius": ("Fixed radius", PINK),
     "centralized": ("Centralised", GREEN),
+    "frontier": ("Frontier", "#117733"),
+    "fastest": ("Fastest", "#999933"),
+    "oort": ("Oort", "#AA4499"),
+    "fedcs": ("FedCS", "#44AA99"),
     "all": ("All sites", YELLOW),
 }
 

@@ -6,6 +6,7 @@ from powertrip_lib.policies.centralized import Centralized
 from powertrip_lib.policies.fedcs import FedCS
 from powertrip_lib.policies.fixed_count import AllSites, Fastest, HighestPower, LowestLatency, Random, Static
 from powertrip_lib.policies.fixed_radius import FixedRadius
+from powertrip_lib.policies.frontier import Frontier
 from powertrip_lib.policies.oort import Oort
 from powertrip_lib.policies.powertrip import PowerTrip, PowerTripGreedy
 from powertrip_lib.user_code import load_named, names_a_file
@@ -25,6 +26,7 @@ POLICIES: dict[str, type[Policy]] = {
         Fastest,
         Oort,
         FedCS,
+        Frontier,
     )
 }
 
