@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from powertrip_lib import Scenario, Static, best_k, compare, summarise, sweep
+from powertrip_lib import PowerTrip, Scenario, Static, best_k, compare, summarise, sweep
 from powertrip_lib.experiments.rounds_model import RECORDED
 from powertrip_lib.files import write_csv
 from powertrip_lib.widgets import explore
@@ -39,8 +39,13 @@ def errors(scenario: Scenario) -> dict[str, float]:
     error = (estimated_s[list(KS)] / real_s - 1).abs()  # infinite where the model says that k does not arrive
     suggested, best = int(estimated_s.idxmin()), best_k(runs)
     suggested_s = summarise(compare(scenario, [Static(k=suggested)], OTHER_SEEDS)).mean_s[0]
-    return {"median error": error.median(), "best k": best, "suggested k": suggested} | {
-        "its extra time": suggested_s / real_s[best] - 1
+    growing_s = np.mean([Estimate(scenario, 1, seed).policies[PowerTrip().label] for seed in OTHER_SEEDS])
+    return {
+        "median error": error.median(),
+        "best k": best,
+        "suggested k": suggested,
+        "its extra time": suggested_s / real_s[best] - 1,
+        "error for PowerTrip": growing_s / summarise(compare(scenario, [PowerTrip()], OTHER_SEEDS)).mean_s[0] - 1,
     }
 
 

@@ -1,7 +1,9 @@
-"""A model of how many rounds k sites need, fitted to real runs. It answers at once, and is only an estimate."""
+"""Models of how training goes with k sites, fitted to real runs. They answer at once, and are only estimates."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from powertrip_lib.simulation import Outcome
 from powertrip_lib.world.work import Work
 
 RECORDED = PROJECT / "traces" / "explorer_runs.csv.gz"
+LEVELS = (0.2, 0.4, 0.6, 0.7, 0.75)
 ARRIVING = 0.9  # the share of seeds that must reach the target for a k to count as arriving
 
 
@@ -24,7 +27,6 @@ class RoundsModel:
     least_rounds: float
     critical_sites: float
     least_k: int
-    curve: tuple[float, ...]  # the mean accuracy at even steps from the start of a run to its arrival
 
     @classmethod
     def fit(cls, runs: pd.DataFrame) -> "RoundsModel":
@@ -35,39 +37,39 @@ class RoundsModel:
             raise InputError("Fitting the rounds needs runs that reach the target at two or more values of k.")
         terms = np.column_stack([np.ones(len(arriving)), 1 / arriving.index]) / arriving[["rounds"]].to_numpy()
         least, slope = np.linalg.lstsq(terms, np.ones(len(arriving)))[0]
-        arrived = runs[(runs.status == "reached") & runs.k.isin(arriving.index)].groupby(["policy", "seed"]).accuracy
-        steps = np.linspace(0, 1, 21)
-        curve = np.mean([np.interp(steps * len(own), range(len(own) + 1), [0, *own]) for _, own in arrived], axis=0)
-        return cls(float(least), max(float(slope / least), 0), int(arriving.index[0]), tuple(curve))
+        return cls(float(least), max(float(slope / least), 0), int(arriving.index[0]))
 
     def rounds(self, k: ArrayLike) -> np.ndarray:
         """Rounds to the target with k sites in every round; infinite if so few do not reliably arrive.
 
-        >>> RoundsModel(10, 20, least_k=5, curve=()).rounds([4, 20]).tolist()
+        >>> RoundsModel(10, 20, least_k=5).rounds([4, 20]).tolist()
         [inf, 20.0]
         """
-        return np.where(np.greater_equal(k, self.least_k), self.unbounded_rounds(k), np.inf)
+        return np.where(np.greater_equal(k, self.least_k), self.formula(k), np.inf)
 
-    def unbounded_rounds(self, k: ArrayLike) -> np.ndarray:
-        """The formula alone, for any k."""
+    def formula(self, k: ArrayLike) -> np.ndarray:
+        """`R(k)` for any k."""
         return self.least_rounds * (1 + np.divide(self.critical_sites, k))
 
 
-class StandIn:
-    """Takes the place of training in the round loop: a round of k sites goes `1 / R(k)` of the way."""
+def stand_in(models: Mapping[float, RoundsModel]) -> Callable[[Work], Outcome]:
+    """Takes the place of training for one run whose k may change, given a model for each of some accuracies.
 
-    def __init__(self, model: RoundsModel, target: float) -> None:
-        self.model, self.target, self.progress = model, target, 0.0
+    The models make a learning curve for any k. Round r ends where the curve of its own k is after r rounds,
+    because a model that was trained on few sites catches up within a round or two of getting more.
+    """
+    levels, rounds = [0, *models], count(1)
 
-    def __call__(self, work: Work) -> Outcome:
-        self.progress += 1 / float(self.model.unbounded_rounds(len(work.sites)))
-        curve = np.array(self.model.curve) / self.model.curve[-1]
-        share = np.interp(self.progress, np.linspace(0, 1, len(curve)), curve)
-        return Outcome(self.target * float(share), 0.0, np.zeros(len(work.sites)))
+    def train(work: Work) -> Outcome:
+        curve = np.maximum.accumulate([0, *(float(model.formula(len(work.sites))) for model in models.values())])
+        return Outcome(float(np.interp(next(rounds), curve, levels)), 0.0, np.zeros(len(work.sites)))
+
+    return train
 
 
 @cache
-def recorded_model(work: str) -> RoundsModel:
-    """The model of the default scenario under a reading of work, from the runs that come with the project."""
+def recorded_models(work: str) -> dict[float, RoundsModel]:
+    """Models of the default scenario for rising accuracies up to its target, from the project's recorded runs."""
     runs = pd.read_csv(RECORDED)
-    return RoundsModel.fit(runs[runs.work == work].drop(columns="work"))
+    own = runs[runs.work == work].drop(columns="work")
+    return {level: RoundsModel.fit(own.assign(target=level)) for level in (*LEVELS, own.target.iloc[0])}

@@ -16,7 +16,8 @@ from powertrip_lib.simulation import first_view
 def _selected(answer: Any, rounds_so_far: int = 0) -> np.ndarray:
     """What a policy, or a policy's class, selects in the default world after some rounds."""
     policy = answer if isinstance(answer, Policy) else answer()
-    view, history = first_view(Scenario()), []
+    view = first_view(Scenario())
+    history: list[Round] = []
     for _ in range(rounds_so_far + 1):
         sites = np.sort(np.ravel(np.asarray(policy.select(replace(view, history=tuple(history))), float)))
         history.append(Round(sites.astype(int), 10.0, 0.05 * len(history), 1.0, np.ones(len(sites))))

@@ -23,8 +23,8 @@ class Frontier(Policy):
 
     A set can only take the model as far as its data is like the whole (see `Likeness`), so what a round gains
     is about the set's likeness less a bar that stands for how far the model has come. The bar is 0 at first,
-    when a few quick sites do, and rises with the square of the accuracy, which widens the deadline. Rounds without progress
-    raise it further. The sites must report how many samples they have of each label.
+    when a few quick sites do, and rises with the square of the accuracy, which widens the deadline. Rounds
+    without progress raise it further. The sites must report how many samples they have of each label.
 
     Args:
         pressure: the bar's height when accuracy is at the target.

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from powertrip_lib.experiments.rounds_model import RoundsModel, StandIn, recorded_model
+from powertrip_lib.experiments.rounds_model import RoundsModel, recorded_models, stand_in
 from powertrip_lib.policies.base import Policy, View
 from powertrip_lib.policies.centralized import Centralized
 from powertrip_lib.policies.fixed_count import AllSites, HighestPower, LowestLatency, Static
@@ -37,7 +37,7 @@ class Estimate:
     @cached_property
     def model(self) -> RoundsModel:
         """The recorded model. A world of fewer sites than its least k is taken to arrive with all of them."""
-        model = recorded_model(self.scenario.work)
+        model = list(recorded_models(self.scenario.work).values())[-1]
         return replace(model, least_k=min(model.least_k, int(self._views[0].ready.sum())))
 
     @cached_property
@@ -54,18 +54,23 @@ class Estimate:
     @cached_property
     def valley(self) -> pd.Series:
         """Estimated time-to-accuracy by k; infinite where so few sites do not reliably arrive."""
+        return self.model.rounds(self.round_s.index) * self.round_s
+
+    @cached_property
+    def round_s(self) -> pd.Series:
+        """The time of a round by k."""
         orders = [(view, rank(view)) for view in self._views]
         most = len(orders[0][1])
         ks = np.unique([*np.linspace(1, most, CURVE_POINTS).round().astype(int), min(self.k, most)])
         round_s = [np.mean([view.round_s(order[:k]) for view, order in orders]) for k in ks]
-        return pd.Series(self.model.rounds(ks) * round_s, index=ks)
+        return pd.Series(round_s, index=ks)
 
     @cached_property
     def policies(self) -> dict[str, float]:
         """Estimated time-to-accuracy by policy."""
         fixed = [Static(k=self.k), HighestPower(k=self.k), LowestLatency(k=self.k), AllSites(), Centralized()]
-        view, stand_in = self._views[0], StandIn(self.model, self.scenario.target_accuracy)
-        growing = simulate(self.world, view.labels, PowerTrip(), self.seed, stand_in)
+        train = stand_in(recorded_models(self.scenario.work))
+        growing = simulate(self.world, self._views[0].labels, PowerTrip(), self.seed, train)
         return {growing.policy: growing.time_to_accuracy_s or math.inf} | {p.label: self._time_s(p) for p in fixed}
 
     def limit(self) -> str:

@@ -82,7 +82,8 @@ class Explorer(Live):
     def _picture(self) -> str:
         now = self.present()
         self._following = True
-        self.alpha.value, self.beta.value = weights(now.scenario)
+        # A browser would snap any other value to the slider's step and send that back, as if set by hand.
+        self.alpha.value, self.beta.value = (round(weight, 2) for weight in weights(now.scenario))
         self.preset.value = self.size.value if self.size.value in PRESETS.values() else None
         self._following = False
         charts = [

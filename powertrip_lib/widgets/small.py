@@ -34,7 +34,10 @@ def ranking_widget(scenario: Scenario | None = None, seed: int = 0) -> Live:
     """
     start = Estimate(scenario or Scenario(), K, seed)
     given = weights(start.scenario)
-    alpha, k = weight_slider("α (β = 1 − α)", given[0] / sum(given)), count_slider("Sites k", K, len(start.sites))
+    alpha, k = (
+        weight_slider("α (β = 1 − α)", round(given[0] / sum(given), 2)),
+        count_slider("Sites k", K, len(start.sites)),
+    )
 
     def draw() -> str:
         now = Estimate(start.scenario.replace(alpha=alpha.value), k.value, seed)

@@ -49,13 +49,17 @@ def valley(now: Estimate, trained: Mapping[int, tuple[float, bool]] | None = Non
     top_s = 1.1 * max([curve.max(), *(seconds for seconds, _ in trained.values())])
     chart = Chart("How many (estimate)", "Number of sites, k", curve.index[-1], "Time-to-accuracy (s)", top_s, left=56)
     chart.box(0, curve.index[0], 0, top_s, "#F3F3F3")
+    doubtful = (now.model.formula(now.round_s.index.to_numpy()) * now.round_s).loc[: curve.index[0]]
+    chart.line(doubtful.index[doubtful <= top_s], doubtful[doubtful <= top_s], ORANGE, 1.5, dash=3)
     chart.line(curve.index, curve, ORANGE)
     chart.line([now.k, now.k], [0, top_s], BLUE, 1.5, dash=4)
     chart.dot(best := curve.idxmin(), curve.min(), INK, "best", f"k = {best}: {duration(curve.min())}", radius=4)
     for k, (seconds, reached) in trained.items():
         name = f"k = {k}: {duration(seconds)}" + ", not reached" * (not reached)
         chart.dot(k, seconds, GREEN, "trained", name, radius=5, ring=not reached)
-    chart.legend({f"best: {best}": INK, "your k": BLUE, "too few": "#E0E0E0"} | ({"trained": GREEN} if trained else {}))
+    chart.legend(
+        {f"best: {best}": INK, "your k": BLUE, "may not arrive": "#E0E0E0"} | ({"trained": GREEN} if trained else {})
+    )
     return chart
 
 
@@ -68,7 +72,7 @@ def policies(now: Estimate) -> Chart:
         arrives = math.isfinite(seconds)
         chart.box(0, seconds if arrives else 0, row + 0.15, row + 0.85, colour(policy))
         chart.label(0, row + 0.5, title(policy), "end")
-        chart.label(seconds if arrives else 0, row + 0.5, duration(seconds) if arrives else "too few sites")
+        chart.label(seconds if arrives else 0, row + 0.5, duration(seconds) if arrives else "may not arrive")
     return chart
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from powertrip_lib import best_k, summarise
-from powertrip_lib.experiments.rounds_model import RoundsModel, StandIn, recorded_model
+from powertrip_lib.experiments.rounds_model import RoundsModel, recorded_models, stand_in
 from powertrip_lib.paper.profile import committed_folder
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.widgets.estimate import Estimate
@@ -22,11 +22,11 @@ def test_the_fit_recovers_a_known_law_and_its_least_k():
     assert (model.least_rounds, model.critical_sites, model.least_k) == pytest.approx((10, 20, 5))
 
 
-def test_the_stand_in_arrives_when_the_model_says():
-    model, work = recorded_model("per_site"), assign(Scenario(), np.arange(30), np.ones(30), np.ones(30))
-    stand_in = StandIn(model, 0.8)
-    accuracies = [stand_in(work).accuracy for _ in range(60)]
-    assert accuracies.index(0.8) + 1 == np.ceil(model.rounds(30))
+@pytest.mark.parametrize("k", [30, 100])
+def test_with_a_fixed_k_the_stand_in_arrives_when_the_model_says(k):
+    models, work = recorded_models("per_site"), assign(Scenario(), np.arange(k), np.ones(k), np.ones(k))
+    train = stand_in(models)
+    assert [train(work).accuracy >= 0.8 for _ in range(60)].index(True) + 1 == np.ceil(models[0.8].rounds(k))
 
 
 def test_the_estimate_matches_real_runs_that_it_was_not_fitted_to():

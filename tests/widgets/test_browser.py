@@ -15,7 +15,7 @@ from powertrip_lib.paths import PROJECT
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 BIN = Path(sys.executable).parent
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-WAIT_MS = 120_000
+WAIT_MS = 90_000
 pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs chromium on the PATH")
 
 
@@ -73,7 +73,7 @@ def use_the_explorer(page, picture):
     train = page.get_by_role("button", name="Train for real")
     expect(train).to_be_visible()
     expect(page.locator(".widget-html circle.selected")).to_have_count(20)
-    for part in (train, page.get_by_text("More settings"), page.locator(".widget-html svg")):
+    for part in (train, page.locator(".jupyter-widget-Accordion"), page.locator(".widget-html svg")):
         expect(part).to_be_in_viewport(ratio=0.99)
 
     at_first = selected()
@@ -83,13 +83,16 @@ def use_the_explorer(page, picture):
     at_140_gb = selected()
     drag(page, "α (power)", 200)
     expect(page.get_by_role("checkbox", name="α and β follow U")).not_to_be_checked()
-    while selected() == at_140_gb:  # the check box changes just before the picture does
+    for _ in range(WAIT_MS // 100):  # the check box changes just before the picture does
+        if selected() != at_140_gb:
+            break
         page.wait_for_timeout(100)
-    assert at_first != at_140_gb
+    assert at_first != at_140_gb != selected()
     assert page.locator(".widget-html svg").count() == 1
 
     page.locator(".widget-dropdown", has_text="Preset").locator("select").select_option(label="The paper (1.5 GB)")
     page.get_by_role("checkbox", name="α and β follow U").check()
+    expect(page.locator(".widget-slider", has_text="β (delay)")).to_contain_text("0.50")
     train.click()
     expect(page.get_by_text("k = 20: target reached")).to_be_visible()
     expect(page.locator("circle.trained")).to_have_count(1)
