@@ -86,6 +86,9 @@ class Scenario(Settings):
     compute_time: Seconds = _follows(lambda above: 160.0 if above["work"] == "pooled" else 8.0)
 
     sites_file: Path | None = None
+    aggregator: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    network: Path | None = None
+    power_trace: Path | None = None
     site_count: Annotated[Count, Field(le=MAX_SITES)] = 100
     near_share: Share = 0.22
     bandwidth: BitsPerSecond = 10e9
@@ -159,6 +162,9 @@ _IDLE_WHEN: Mapping[str, tuple[str, Callable[[Scenario], object]]] = {
     "local_steps": ("beside local_epochs", lambda s: s.local_epochs),
     "batch_size": ("with pooled work, which has global_batch", lambda s: s.work == "pooled"),
     "global_batch": ("unless work is pooled", lambda s: s.work != "pooled"),
+    "aggregator": ("without sites_file", lambda s: not s.sites_file),
+    "network": ("without sites_file", lambda s: not s.sites_file),
+    "power_trace": ("unless power comes from a sites_file", lambda s: s.power != "table"),
     "site_count": ("beside sites_file", lambda s: s.sites_file),
     "near_share": ("with sites_file or colocated", lambda s: s.sites_file or s.colocated),
     "bandwidth": ("with sites_file or colocated", lambda s: s.sites_file or s.colocated),

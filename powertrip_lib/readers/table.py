@@ -1,23 +1,25 @@
-"""A delimited table as people save it: any delimiter, a title above the header, units anywhere."""
+"""A table as people save it: CSV or xlsx, a title above the header, units in the header or in the cells."""
 
-import csv
-import io
-import math
 import re
-from collections.abc import Callable, Collection
+import warnings
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from powertrip_lib.errors import InputError
-from powertrip_lib.readers.text import read_text
+from powertrip_lib.readers.cells import Factor, compact, decimal_mark, knows, number, split
+from powertrip_lib.readers.rows import HEADER_WITHIN, Reading, readings, too_long
 
-LIMIT_BYTES = 50_000_000
-HEADER_WITHIN = 30
-_CELL = re.compile(r"([-+]?[\d.,' ]*\d[.]?(?:[eE][-+]?\d+)?)\s*([^\d\s.,]*)")
-_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+LARGEST = 1e18
+Names = Sequence[str]
+"""The headers that one fact goes by, the usual one first."""
+
+_UNIT = re.compile(r"%|percent|share|k?m|mi|miles?|ms|[km]?w|\w*bps|\S*/\S+", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,104 +35,158 @@ class Column:
         """An error that names the file, the row and the column."""
         return InputError(f"{self.table.path}, row {self.table.lines[index]}, column {self.header}: {problem}.")
 
-    def numbers(self, factor: Callable[[str], float]) -> np.ndarray:
-        """The cells as numbers that are not negative, each times the `factor` of its unit."""
-        values = np.empty(len(self.cells))
-        for index, cell in enumerate(self.cells):
-            match = _CELL.fullmatch(cell)
-            try:
-                if match is None:
-                    raise InputError(f"{cell!r} is not a number" if cell else "the cell is empty")
-                values[index] = self.table.number(match[1]) * factor(match[2] or self.unit)
-                if not 0 <= values[index] < math.inf:
-                    raise InputError(f"{cell!r} must be finite and not negative")
-            except InputError as error:
-                raise self.error(index, str(error)) from None
+    def refuse(self, wrong: np.ndarray, remedy: str) -> None:
+        """Raise the error of the first cell that is `wrong`, if any is."""
+        if wrong.any():
+            cell = self.cells[index := int(wrong.argmax())]
+            raise self.error(index, f"{cell[:60]!r} cannot be used; {remedy}" if cell else f"the cell is empty; {remedy}")
+
+    def numbers(self, factor: Factor, optional: bool = False, signed: bool = False) -> np.ndarray:
+        """The cells as numbers, each times the `factor` of its unit. `optional` cells are NaN if empty."""
+        values = self._plain_numbers(factor)
+        if values is None:
+            known: dict[str, float] = {"": np.nan}
+            factors: dict[str, float] = {}
+            for index, cell in enumerate(self.cells):
+                if cell not in known:
+                    try:
+                        known[cell] = self._number(cell, factor, factors)
+                    except InputError as error:
+                        raise self.error(index, str(error)) from None
+            values = np.array([known[cell] for cell in self.cells])
+        self.refuse(np.isnan(values) & (not optional), "give a number")
+        self.refuse((values < 0) & (not signed), "give a number that is not negative")
+        self.refuse(abs(values) > LARGEST, "it is too large")
+        self.refuse((values != 0) & (abs(values) < 1 / LARGEST), "it is too small")
         return values
+
+    def unit_at(self, index: int) -> str:
+        """The unit of one cell."""
+        return (split(self.cells[index]) or ("", ""))[1] or self.unit
+
+    def _plain_numbers(self, factor: Factor) -> np.ndarray | None:
+        """The whole column at once, if it holds nothing but bare numbers."""
+        joined, mark = "\n".join(self.cells), self.table.decimal or ""
+        if re.fullmatch(rf"[-+0-9eE\n{mark}]*", joined):
+            with suppress(ValueError), np.errstate(over="ignore"):
+                return np.array(joined.replace(",", ".").split("\n"), float) * factor(self.unit)
+        return None
+
+    def _number(self, cell: str, factor: Factor, factors: dict[str, float]) -> float:
+        if (parts := split(cell)) is None:
+            raise InputError(f"{cell[:60]!r} is not a number; write one, with nothing but its unit beside it")
+        if (unit := parts[1] or self.unit) not in factors:
+            factors[unit] = factor(unit)
+        return number(parts[0], self.table.decimal) * factors[unit]
 
 
 class Table:
-    """The rows below the first line that names a column out of each group in `needs`."""
+    """The rows below the line that names a column out of each group in `needs`."""
 
-    def __init__(self, path: Path, needs: Collection[Collection[str]], max_rows: int) -> None:
+    def __init__(self, path: Path, needs: Collection[Names], max_rows: int) -> None:
         self.path = path
-        text = read_text(path, LIMIT_BYTES)
-        try:
-            delimiter, header_line, self.header = self._find_header(text, needs)
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            rows = ((reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader)
-            body = ((n, row) for n, row in rows if n > header_line and any(row) and row != self.header)
-            kept = list(islice(body, max_rows + 1))
-        except csv.Error as error:
-            raise InputError(f"{path} is not a table: {error}.") from None
-        if not 0 < len(kept) <= max_rows:
-            raise InputError(f"{path} should have from 1 to {max_rows:,} rows below its header.")
+        reading, header_line, top = self._find_header(needs, max_rows)
+        self.header = [_tidy(cell) for cell in top[header_line - 1]]
+        below = enumerate(chain(top[header_line:], reading.rows), start=header_line + 1)
+        body = (item for item in below if _is_data(item[1]) and item[1] != top[header_line - 1])
+        kept = list(islice(body, max_rows + 3))  # with room for a row of units and one of totals
+        self._units = [""] * len(self.header)
+        if kept and _is_units(kept[0][1]):
+            self._units = [*map(compact, kept.pop(0)[1]), *self._units]
+        if len(kept) > 1 and any(_TOTAL.fullmatch(cell.strip()) for cell in kept[-1][1][:2]):
+            warnings.warn(f"{path}, row {kept.pop()[0]} is left out as a row of totals.", stacklevel=2)
+        if not kept:
+            raise InputError(f"{path} has no rows below its header. Add some.")
+        if len(kept) > max_rows:
+            raise too_long(path, max_rows)
         self.lines, self.rows = [line for line, _ in kept], [row for _, row in kept]
+        width = max(at for at, text in enumerate(self.header, start=1) if text)
         for line, row in kept:
-            if any(row[len(self.header) :]):
-                raise InputError(f"{path}, row {line} has more cells than the header; quote any {delimiter!r}.")
-        self._decimal = self._decimal_mark(delimiter)
+            if len(row) > width and "".join(row[width:]).strip():
+                remedy = f"name that column, or quote any {reading.delimiter!r} inside a cell"
+                raise InputError(f"{path}, row {line} has more cells than the header; {remedy}.")
+        told = reading.decimal or decimal_mark(cell.strip() for row in self.rows[:1000] for cell in row)
+        self.decimal = told or ("." if reading.delimiter == "," else None)
+        self._used: set[int] = set()
 
-    def column(self, names: Collection[str]) -> Column:
-        """The one column whose header is one of `names`, with or without a unit."""
-        found = [(i, unit) for i, text in enumerate(self.header) if (unit := _unit(text, names)) is not None]
-        if len(found) > 1:
-            found = [(i, unit) for i, unit in found if not unit or _UNIT.fullmatch(unit)] or found
-        if len(found) > 1:
-            both = " and ".join(self.header[i] for i, _ in found)
+    def find(self, names: Names, factor: Factor | None = None) -> Column | None:
+        """The column headed by one of `names`, alone or with a unit if it has a `factor`; None if there is none."""
+        rests = {at: found for at, text in enumerate(self.header) if (found := _rests(text, names))}
+        units = {at: rest for at in rests for rest in rests[at] if not rest or (factor and knows(factor, rest))}
+        if factor and not units:  # a unit that we do not know is an error, not an extra column
+            units = {at: rests[at][-1] for at in rests if _has_unit(self.header[at], rests[at][-1])}
+        if len(units) > 1:
+            both = " and ".join(self.header[at] for at in units)
             raise InputError(f"{self.path}: the columns {both} give the same fact; keep one.")
-        at, unit = found[0]
-        return Column(self, self.header[at], unit, [row[at] if at < len(row) else "" for row in self.rows])
+        return self._column(*units.popitem(), factor) if units else None
 
-    def number(self, text: str) -> float:
-        """A number with this file's decimal mark and any thousands separators."""
-        plain = text.replace(" ", "").replace("'", "")
-        if self._decimal is None and _AMBIGUOUS.fullmatch(plain):
-            raise InputError(f"{text!r} could have a decimal mark or a thousands mark; write it without")
-        decimal = self._decimal or "."
-        thousands = "," if decimal == "." else "."
-        if thousands in plain and not re.fullmatch(
-            rf"[-+]?[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\{decimal}\d*)?", plain
-        ):
-            raise InputError(f"{text!r} does not fit this file, whose decimal mark is {decimal!r}")
-        try:
-            return float(plain.replace(thousands, "").replace(decimal, "."))
-        except ValueError:
-            raise InputError(f"{text!r} is not a number") from None
+    def column(self, names: Names, factor: Factor | None = None) -> Column:
+        """`find` for a column that must be there. Failing that, the only header that starts with one of `names`."""
+        if column := self.find(names, factor):
+            return column
+        alike = [(at, rests[-1]) for at, text in enumerate(self.header) if (rests := _rests(text, names))]
+        if len(alike) != 1:
+            raise self._lacks([names])
+        return self._column(*alike[0], factor)
 
-    def _find_header(self, text: str, needs: Collection[Collection[str]]) -> tuple[str, int, list[str]]:
-        fewest = list(needs)
-        for number, line in enumerate(islice(io.StringIO(text), HEADER_WITHIN), start=1):
-            for delimiter in ",;\t|":
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                header = [" ".join(cell.split()) for cell in cells]
-                missing = [names for names in needs if all(_unit(cell, names) is None for cell in header)]
-                if not missing:
-                    return delimiter, number, header
-                fewest = min(fewest, missing, key=len)
-        wanted = " and ".join(repr(next(iter(names))) for names in fewest)
-        raise InputError(f"{self.path} has no column for {wanted}. Add it to the header row.")
+    def unused(self) -> list[str]:
+        """The headers that nobody has asked for."""
+        return [text for at, text in enumerate(self.header) if text and at not in self._used]
 
-    def _decimal_mark(self, delimiter: str) -> str | None:
-        """What the numbers that can be read in one way only say; None if nothing tells."""
-        votes = {".": 0, ",": 0}
-        for row in self.rows[:1000]:
-            for match in filter(None, map(_CELL.fullmatch, row)):
-                marks = re.findall("[.,]", match[1])
-                if marks and marks.count(marks[-1]) == 1 and not _AMBIGUOUS.fullmatch(match[1]):
-                    votes[marks[-1]] += 1
-        if any(votes.values()):
-            return max(votes, key=votes.__getitem__)
-        return "." if delimiter == "," else None
+    def _column(self, at: int, unit: str, factor: Factor | None) -> Column:
+        self._used.add(at)
+        below = self._units[at]
+        if factor and unit and below and knows(factor, unit) and knows(factor, below) and factor(unit) != factor(below):
+            raise InputError(f"{self.path}, column {self.header[at]}: the row of units says {below}; keep one unit.")
+        cells = [" ".join(row[at].split()) if at < len(row) else "" for row in self.rows]
+        return Column(self, self.header[at], unit or below, cells)
+
+    def _find_header(self, needs: Collection[Names], max_rows: int) -> tuple[Reading, int, list[list[str]]]:
+        """Of the first lines that name all that is needed, the one with the most cells: a title has fewer."""
+        fewest, failure = list(needs), None
+        for reading in readings(self.path, max_rows):
+            try:
+                top = list(islice(reading.rows, HEADER_WITHIN))
+            except InputError as error:
+                failure = failure or error
+                continue
+            missing = [[names for names in needs if not any(_rests(cell, names) for cell in row)] for row in top]
+            if whole := [line for line, lacking in enumerate(missing, start=1) if not lacking]:
+                return reading, max(whole, key=lambda line: sum(map(bool, top[line - 1]))), top
+            fewest = min([fewest, *missing], key=len)
+        raise failure or self._lacks(fewest)
+
+    def _lacks(self, groups: Collection[Names]) -> InputError:
+        wanted = " and ".join(repr(names[0]) for names in groups)
+        return InputError(f"{self.path} has no column for {wanted}. Add it to the header row.")
 
 
-_UNIT = re.compile(r"%|percent|pct|share|k?m|mi|miles?|[kmgt]?(bps|b/s|bits?/s)", re.IGNORECASE)
+def _tidy(cell: str) -> str:
+    return " ".join(cell.split())
 
 
-def _unit(header: str, names: Collection[str]) -> str | None:
-    """The unit in a header such as "Distance (km)" or "distance_km"; None if it is another column's."""
-    words = re.sub(r"[\s_()\[\],-]+", " ", header.replace("%", " %")).strip()
-    for name in sorted(names, key=len, reverse=True):
-        if match := re.fullmatch(rf"{name}(?: (?:in )?(\S+))?", words, re.IGNORECASE):
-            return match[1] or ""
-    return None
+def _rests(header: str, names: Names) -> list[str]:
+    """What follows each of `names` that the header starts with, the longest rest first.
+
+    >>> _rests("Spare power (kW)", ["spare", "spare power", "power"])
+    ['powerkW', 'kW']
+    """
+    text = compact(header[:200])
+    starts = [start for name in names if text.lower().startswith(start := name.replace(" ", ""))]
+    return [text[len(start) :] for start in sorted(starts, key=len)]
+
+
+def _has_unit(header: str, rest: str) -> bool:
+    bracketed = re.search(r"[(\[](.*)[)\]]$", header)
+    return "/" in rest or bool(bracketed and compact(bracketed[1]) == rest)
+
+
+def _is_data(row: list[str]) -> bool:
+    """Not an empty row, a comment or the fence of a pasted block."""
+    text = "".join(row).strip()
+    return bool(text) and not (text.startswith(("```", "# ")) and text == row[0].strip())
+
+
+def _is_units(row: list[str]) -> bool:
+    cells = [compact(cell) for cell in row]
+    return not any(map(split, cells)) and any(map(_UNIT.fullmatch, cells))

@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from powertrip_lib.readers.sites_table import read_sites
-from powertrip_lib.scenario import Scenario
+from powertrip_lib.readers.site_gpus import Gpus
+from powertrip_lib.readers.site_power import beside
+from powertrip_lib.readers.sites_table import SitesTable, read_sites
+from powertrip_lib.scenario import MAX_SITES, Scenario
 from powertrip_lib.world.google import traces
 from powertrip_lib.world.links import Traffic
-from powertrip_lib.world.power import Power, active_gpus, shifting_power, uniform_power
+from powertrip_lib.world.power import Power, shifting_power, uniform_power
 from powertrip_lib.world.sites import Sites, draw_sites
 from powertrip_lib.world.work import Work, work_s
 
@@ -20,7 +23,25 @@ def round_s(compute_s: np.ndarray | float, delay_s: np.ndarray) -> float:
     >>> round_s(np.array([8.0, 16.0]), np.array([10.0, 1.0]))
     18.0
     """
-    return float(np.max(compute_s + delay_s))
+    return float(rounds_s(compute_s, delay_s))
+
+
+def rounds_s(compute_s: np.ndarray | float, delay_s: np.ndarray, chosen: np.ndarray | bool = True) -> np.ndarray:
+    """`round_s` of many sets at once: a row of `chosen` says which sites are in one set."""
+    return np.max(compute_s + delay_s, axis=-1, where=chosen, initial=0)
+
+
+def delays_s(traffic: Traffic, distance_m: np.ndarray, bandwidth_bps: np.ndarray, senders: Any = None) -> np.ndarray:
+    """Each site's delay while `senders` share the aggregator's link; by default, all of these sites that use it.
+
+    A site of infinite bandwidth is beside the aggregator, so it takes no part of that link:
+
+    >>> delays_s(Traffic(1e9, aggregator_bps=8e9), np.zeros(3), np.array([np.inf, 8e9, 8e9])).tolist()
+    [0.0, 2.0, 2.0]
+    """
+    remote = np.isfinite(bandwidth_bps)
+    sharing = np.maximum(remote.sum() if senders is None else senders, 1)
+    return np.where(remote, traffic.delay_s(distance_m, bandwidth_bps, sharing), 0)
 
 
 @dataclass(frozen=True)
@@ -37,7 +58,7 @@ class World:
         full_power_s = work_s(self.scenario, work.steps, work.batch)
         compute_s = self.power.duration_s(work.sites, start_s, full_power_s, self.scenario.work == "pooled")
         links = self.sites.distance_m[work.sites], self.sites.bandwidth_bps[work.sites]
-        return compute_s, self.traffic.delay_s(*links, senders=len(work.sites))
+        return compute_s, delays_s(self.traffic, *links)
 
     def colocated(self) -> "World":
         """The same fleet in one place."""
@@ -47,17 +68,39 @@ class World:
 
 def build_world(scenario: Scenario, seed: int) -> World:
     """The world that every policy meets under this seed."""
-    if scenario.sites_file:
-        sites, listed = read_sites(scenario.sites_file)
+    if table := listed_sites(scenario):
+        links = table.geography.links(scenario.aggregator)
+        sites = Sites(table.names, links.distance_m, links.bandwidth_bps)
     else:
-        sites, listed = draw_sites(scenario.site_count, scenario.near_share, scenario.bandwidth, seed), None
-    power = Power.constant(listed) if scenario.power == "table" else _power(scenario, len(sites), seed)
-    if gpus := scenario.gpus_per_site:  # power in units of one GPU's draw
-        power = replace(power, levels=active_gpus(gpus, power.levels * gpus, gpu_w=1, pue=1) / gpus)
+        sites = draw_sites(scenario.site_count, scenario.near_share, scenario.bandwidth, seed)
+    power = table.shares if table and scenario.power == "table" else _power(scenario, len(sites), seed)
+    if gpus := gpus_of(scenario, table):
+        power = replace(power, levels=gpus.speed(power.levels))
     aggregator_bps = scenario.aggregator_bandwidth or math.inf
     traffic = Traffic(scenario.update_size, scenario.broadcast, aggregator_bps, scenario.signal_speed_m_per_s)
     world = World(scenario, sites, power, traffic)
     return world.colocated() if scenario.colocated else world
+
+
+def listed_sites(scenario: Scenario) -> SitesTable | None:
+    """The scenario's `sites_file`, if it has one."""
+    if not (path := scenario.sites_file):
+        return None
+    return read_sites(
+        path,
+        network=scenario.network and beside(path, scenario.network),
+        power_trace=scenario.power_trace and beside(path, scenario.power_trace),
+        gpus_per_site=scenario.gpus_per_site,
+        speed_m_per_s=scenario.signal_speed_m_per_s,
+        max_rows=MAX_SITES,
+    )
+
+
+def gpus_of(scenario: Scenario, table: SitesTable | None) -> Gpus | None:
+    """The sites' GPUs, if the table or `gpus_per_site` counts them."""
+    if table:
+        return table.gpus
+    return Gpus.alike(scenario.site_count, scenario.gpus_per_site) if scenario.gpus_per_site else None
 
 
 def _power(scenario: Scenario, count: int, seed: int) -> Power:
