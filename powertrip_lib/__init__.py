@@ -3,6 +3,8 @@
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.statistics import best_k, outcomes, paired, summarise
 from powertrip_lib.experiments.sweep import compare, run, sweep
+from powertrip_lib.planner.answer import plan
+from powertrip_lib.planner.costs import run_costs
 from powertrip_lib.policies.base import Policy, View
 from powertrip_lib.policies.centralized import Centralized
 from powertrip_lib.policies.fixed_count import AllSites, HighestPower, LowestLatency, Random, Static
@@ -32,8 +34,10 @@ __all__ = [
     "first_view",
     "outcomes",
     "paired",
+    "plan",
     "rank",
     "run",
+    "run_costs",
     "summarise",
     "sweep",
 ]

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from powertrip_lib.cli import data, reproduce, run, sweep
+from powertrip_lib.cli import data, plan, reproduce, run, sweep
 from powertrip_lib.errors import InputError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (reproduce.reproduce, run.run, sweep.sweep, data.data):
+for command in (reproduce.reproduce, run.run, sweep.sweep, plan.plan, data.data):
     app.command()(command)
 
 

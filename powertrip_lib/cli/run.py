@@ -3,6 +3,7 @@
 import json
 from typing import Annotated, Any
 
+import pandas as pd
 from typer import Option
 
 from powertrip_lib.cli import options
@@ -10,6 +11,8 @@ from powertrip_lib.cli.output import print_table
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, rounds_table, training_source
 from powertrip_lib.experiments.wording import describe, readable_summary
+from powertrip_lib.planner.costs import MEASURES, run_costs
+from powertrip_lib.planner.report import readable
 from powertrip_lib.policies import as_policy
 from powertrip_lib.simulation import Run
 
@@ -31,17 +34,24 @@ def run(
     runner = Runner(given.jobs, given.scheduler)
     todo = plan.jobs(plan.search(training_source(runner)))
     runs = runner.runs(todo)
+    costs = [run_costs(job.scenario, job.policy, run).sum() for job, run in zip(todo, runs, strict=True)]
     if as_json:
         asked = {as_policy(label): label for label in given.policies}
         labels = [asked[policy] for policy in plan.policies for _ in plan.seeds]
-        print(json.dumps([_as_json(label, run) for label, run in zip(labels, runs, strict=True)], indent=1))
+        print(json.dumps([_as_json(*one) for one in zip(labels, runs, costs, strict=True)], indent=1))
     else:
         run_of = dict(zip(todo, runs, strict=True))
         table = plan.table(lambda jobs: [rounds_table(run_of[job]) for job in jobs], todo)
         print_table(readable_summary(table), describe(given.scenario, given.seeds))
+        if len(costs[0]):
+            means = (
+                pd.DataFrame(costs).groupby(pd.Index([run.policy for run in runs], name="policy"), sort=False).mean()
+            )
+            print("\nMean cost of a run, through its last round:")
+            print_table(readable(means).reset_index())
 
 
-def _as_json(label: str, run: Run) -> dict[str, Any]:
+def _as_json(label: str, run: Run, costs: pd.Series) -> dict[str, Any]:
     return {
         "policy": label,
         "resolved_policy": run.policy,
@@ -49,6 +59,7 @@ def _as_json(label: str, run: Run) -> dict[str, Any]:
         "status": run.status,
         "reached": run.status == "reached",
         "time_to_accuracy_s": run.time_to_accuracy_s,
+        **{name: costs.get(name) for name in MEASURES},
         "rounds": [
             {
                 "sites": [run.site_names[site] for site in r.sites],

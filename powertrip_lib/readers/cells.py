@@ -39,7 +39,9 @@ def units(example: str, factors: Mapping[str, float]) -> Factor:
         spelling = re.sub(r"us\$|usd|\$|dollars?", "", compact(unit).lower())
         if spelling in known:
             return known[spelling]
-        raise InputError(f"{unit!r} is not a unit of this column; write it like {example!r}" if unit else _bare(example))
+        raise InputError(
+            f"{unit!r} is not a unit of this column; write it like {example!r}" if unit else _bare(example)
+        )
 
     return factor
 
@@ -105,7 +107,9 @@ def number(digits: str, decimal: str | None) -> float:
     thousands = "," if decimal == "." else "."
     plain = digits.strip().replace(" ", thousands).replace("'", thousands)
     if thousands in plain and not re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\{decimal}\d*)?", plain):
-        raise InputError(f"{digits!r} does not fit this file, whose decimal mark is {decimal!r}; write all numbers alike")
+        raise InputError(
+            f"{digits!r} does not fit this file, whose decimal mark is {decimal!r}; write all numbers alike"
+        )
     try:
         return float(plain.replace(thousands, "").replace(decimal, "."))
     except ValueError:

@@ -38,7 +38,12 @@ _FACTS: dict[str, tuple[Names, Factor, float, float]] = {  # headers, units, and
         10,
         1e4,
     ),
-    "tflops": (("gpu tflops", "tflops", "gpu speed"), units("989 TFLOPS", {"|tflops|tflop/s": 1, "pflops": 1e3}), 1, 1e6),
+    "tflops": (
+        ("gpu tflops", "tflops", "gpu speed"),
+        units("989 TFLOPS", {"|tflops|tflop/s": 1, "pflops": 1e3}),
+        1,
+        1e6,
+    ),
     "memory_gb": (("gpu memory", "gpu mem"), units("80 GB", {"|gb": 1, "gib": 2**30 / 1e9}), 1, 1e4),
     "pue": (("pue",), PLAIN, 1, 5),
 }
@@ -59,7 +64,7 @@ class Gpus:
     def alike(cls, sites: int, count: int) -> "Gpus":
         """The same number of the usual GPU everywhere."""
         each = {"count": count, "pue": USUAL_PUE} | GPUS[USUAL_GPU]._asdict()
-        return cls(**{fact: np.full(sites, float(value)) for fact, value in each.items()}, assumed="")
+        return cls(**{fact: np.full(sites, float(value)) for fact, value in each.items()})
 
     @property
     def worth(self) -> np.ndarray:

@@ -91,13 +91,17 @@ class Geography:
         distance_m = _filled(self._distance_m, measured[0] / 2 * self._speed, by_place_m)
         bandwidth_bps = _filled(self._bandwidth_bps, measured[1])
         up = _filled(self._egress, measured[2])
-        egress = np.array([up, _filled(np.full(len(names), np.nan if host is None else self._egress[host]), measured[3], up)])
+        egress = np.array(
+            [up, _filled(np.full(len(names), np.nan if host is None else self._egress[host]), measured[3], up)]
+        )
         host_bps = np.nan if host is None else self._bandwidth_bps[host]
         if host is not None:
             bandwidth_bps = np.where(bandwidth_bps > host_bps, host_bps, bandwidth_bps)
             distance_m[host], bandwidth_bps[host] = 0, np.inf
 
-        self._require(distance_m, ("distance", "rtt", "latitude"), "a distance, a round trip or coordinates", aggregator)
+        self._require(
+            distance_m, ("distance", "rtt", "latitude"), "a distance, a round trip or coordinates", aggregator
+        )
         self._require(bandwidth_bps, ("bandwidth",), "a bandwidth", aggregator)
         remote = np.isfinite(bandwidth_bps)
         priced = "egress" in self._read or not np.isnan(egress[0, remote]).all()
@@ -106,7 +110,9 @@ class Geography:
             self._require(egress[0], ("egress",), "an egress price", aggregator)
         fastest_bps = bandwidth_bps[remote].max() if remote.any() else np.inf
         own_bps = float(fastest_bps if np.isnan(host_bps) else host_bps)
-        return Links(aggregator if host is None else names[host], distance_m, bandwidth_bps, own_bps, egress if priced else None)
+        return Links(
+            aggregator if host is None else names[host], distance_m, bandwidth_bps, own_bps, egress if priced else None
+        )
 
     def _numbers(self, names: Names, factor: Factor) -> np.ndarray:
         if not (column := self._table.find(names, factor)):
@@ -137,7 +143,9 @@ class Geography:
         names, given = self._site.cells, aggregator.strip().lower()
         if not self.network and np.isnan(self._places).all():
             raise InputError(f"aggregator has no effect, as {self._table.path} gives each link to it; leave it out.")
-        hosts = [names.index(aggregator)] if aggregator in names else [n for n, x in enumerate(names) if x.lower() == given]
+        hosts = (
+            [names.index(aggregator)] if aggregator in names else [n for n, x in enumerate(names) if x.lower() == given]
+        )
         if hosts:
             return hosts[0], self._regions[hosts[0]], self._places[:, hosts[0]]
         if self.network and given in self.network.bandwidth_bps.columns:

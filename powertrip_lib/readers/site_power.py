@@ -77,10 +77,14 @@ def _traces(table: Table, site: Column, gpus: Gpus | None, for_all: Path | None)
         if sites is None and (strangers := sorted(trace.readings.keys() - number_of.keys())):
             if strangers == [""]:
                 raise InputError(f"{path} names no site. Give its path in a column power_trace of {table.path}.")
-            raise InputError(f"{path}, column site: {strangers[0]!r} is not in {table.path}. Spell it alike, or add it.")
+            raise InputError(
+                f"{path}, column site: {strangers[0]!r} is not in {table.path}. Spell it alike, or add it."
+            )
         for number in [number_of[name] for name in trace.readings] if sites is None else sites.tolist():
             one = trace.readings.get(site.cells[number], trace.readings.get(""))
             if one is None or len(one) < 2:
                 raise site.error(number, f"{path} has fewer than two readings of this site; add them")
-            traced[number] = pd.Series(gpus.share_of(one.to_numpy(), number), one.index) if trace.in_watts and gpus else one
+            traced[number] = (
+                pd.Series(gpus.share_of(one.to_numpy(), number), one.index) if trace.in_watts and gpus else one
+            )
     return traced

@@ -67,7 +67,7 @@ def read_sites(
     speed_m_per_s: float = FIBRE_M_PER_S,
     max_rows: int = MAX_ROWS,
 ) -> SitesTable:
-    """Read a table and the files that go with it. A round trip becomes the distance that a signal goes in half of it."""
+    """Read a table and the files that go with it. A round trip counts as the distance covered in half of it."""
     table = Table(path, (SITE, *([] if power_trace else [(*POWER, *TRACE)]), *NEEDS), max_rows)
     site = table.column(SITE)
     _check_names(site)

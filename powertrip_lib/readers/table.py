@@ -39,7 +39,9 @@ class Column:
         """Raise the error of the first cell that is `wrong`, if any is."""
         if wrong.any():
             cell = self.cells[index := int(wrong.argmax())]
-            raise self.error(index, f"{cell[:60]!r} cannot be used; {remedy}" if cell else f"the cell is empty; {remedy}")
+            raise self.error(
+                index, f"{cell[:60]!r} cannot be used; {remedy}" if cell else f"the cell is empty; {remedy}"
+            )
 
     def numbers(self, factor: Factor, optional: bool = False, signed: bool = False) -> np.ndarray:
         """The cells as numbers, each times the `factor` of its unit. `optional` cells are NaN if empty."""

@@ -1,0 +1,86 @@
+"""The energy, money and carbon of a round, for plans and for simulated runs alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from powertrip_lib.policies import as_policy
+from powertrip_lib.policies.base import Policy
+from powertrip_lib.readers.site_gpus import Gpus
+from powertrip_lib.readers.sites_table import Tariffs
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.simulation import Run
+from powertrip_lib.workloads.federation import federate
+from powertrip_lib.world.links import Traffic
+from powertrip_lib.world.work import assign
+from powertrip_lib.world.world import build_world, gpus_of, listed_sites
+
+IDLE_DRAW = 0.15
+"""The share of its rated power that a GPU draws while its site sends or waits."""
+MEASURES = ("energy_kwh", "cost_usd", "carbon_kg")
+MONEY = ("gpu_usd", "electricity_usd", "egress_usd")
+
+
+@dataclass(frozen=True)
+class Meter:
+    """What is known of the sites' costs at one moment. None is not known."""
+
+    gpus: Gpus | None
+    tariffs: Tariffs
+    g_per_kwh: np.ndarray | None
+    egress_usd_per_gb: np.ndarray | None  # [2, sites]: to the aggregator, and back
+    traffic: Traffic
+
+    def read(
+        self, sites: np.ndarray, speed: np.ndarray, compute_s: np.ndarray, round_s: np.ndarray, sends: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """What each of some sites costs in a round, by each measure that is known. The arrays broadcast.
+
+        Active GPUs are paid for through the whole round, and draw their rated power only while they compute.
+        """
+        costs = {}
+        if self.gpus:
+            active, hours = speed * self.gpus.worth[sites], round_s / 3600
+            full_hours = IDLE_DRAW * hours + (1 - IDLE_DRAW) * compute_s / 3600
+            kwh = costs["energy_kwh"] = active * self.gpus.watts[sites] * self.gpus.pue[sites] / 1e3 * full_hours
+            if self.g_per_kwh is not None:
+                costs["carbon_kg"] = kwh * (self.g_per_kwh[sites] / 1e3)
+            if self.tariffs.gpu_usd_per_h is not None:
+                costs["gpu_usd"] = active * self.tariffs.gpu_usd_per_h[sites] * hours
+            if self.tariffs.usd_per_kwh is not None:
+                costs["electricity_usd"] = kwh * self.tariffs.usd_per_kwh[sites]
+        if self.egress_usd_per_gb is not None:
+            usd_per_gb = self.egress_usd_per_gb[: 1 + self.traffic.broadcast, sites].sum(axis=0)
+            costs["egress_usd"] = usd_per_gb * (self.traffic.update_bytes / 1e9) * sends
+        if money := [costs[part] for part in MONEY if part in costs]:
+            costs["cost_usd"] = sum(money[1:], money[0])
+        return {name: costs[name] for name in (*MEASURES, *MONEY) if name in costs}
+
+
+def run_costs(scenario: Scenario, policy: Policy | str, run: Run) -> pd.DataFrame:
+    """What each round of a simulated run cost: a row a round, and a column for each measure that is known.
+
+    Energy needs `gpus_per_site` or a table with GPUs, and money and carbon need their columns in the table.
+    A round is charged at the power and the carbon intensity of its start, and a wait for power is free.
+    """
+    table = listed_sites(scenario)
+    gpus, tariffs = gpus_of(scenario, table), table.tariffs if table else Tariffs()
+    egress = table.geography.links(scenario.aggregator).egress_usd_per_gb if table else None
+    numbers = pd.RangeIndex(1, len(run.rounds) + 1, name="round")
+    if gpus is None and egress is None:
+        return pd.DataFrame(index=numbers)
+    world = as_policy(policy).arrange(build_world(scenario, run.seed))
+    samples = federate(scenario, len(world.sites), run.seed).samples
+    rows, now_s = [], 0.0
+    for past in run.rounds:
+        start_s = world.power.next_on_s(past.sites, now_s)
+        power = world.power.at(start_s)
+        compute_s, _ = world.times_s(assign(scenario, past.sites, power, samples), start_s)
+        now_s += past.seconds
+        carbon = tariffs.carbon(table.start_s + start_s if table and table.start_s is not None else None)
+        sends = np.isfinite(world.sites.bandwidth_bps[past.sites])
+        meter = Meter(gpus, tariffs, carbon, egress, world.traffic)
+        costs = meter.read(past.sites, power[past.sites], compute_s, np.array(now_s - start_s), sends)
+        rows.append({name: each.sum() for name, each in costs.items()})
+    return pd.DataFrame(rows, index=numbers)

@@ -1,0 +1,47 @@
+"""A plan as files, and a table to start from."""
+
+from pathlib import Path
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.files import atomic, write_csv, write_text
+from powertrip_lib.paths import PROJECT
+from powertrip_lib.planner.answer import Plan
+
+EXAMPLE = PROJECT / "traces" / "example_sites.csv"
+
+
+def write_plan(plan: Plan, folder: Path) -> None:
+    """`plan.json`, each table as `plan_<name>.csv`, and the figures as PNG. A stale one of these is removed."""
+    import matplotlib.pyplot as plt  # slow to import
+
+    from powertrip_lib.plots import planning
+    from powertrip_lib.plots.style import finish
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out {folder} is a file; give a folder.")
+    write_text(folder / "plan.json", plan.to_json() + "\n")
+    for name, table in plan.tables().items():
+        stem = folder / f"plan_{name}"
+        if table.empty:
+            for suffix in (".csv", ".png"):
+                stem.with_suffix(suffix).unlink(missing_ok=True)
+            continue
+        joined = {"sites": ["; ".join(names or ()) for names in table.sites]} if "sites" in table else {}
+        write_csv(stem.with_suffix(".csv"), table.assign(**joined))
+        if name in planning.FIGURES:
+            title, draw = planning.FIGURES[name]
+            figure = draw(table).get_figure(root=True)
+            assert figure is not None
+            finish(figure, title, "A model of the job, not a measurement. plan.json lists its assumptions.")
+            with atomic(stem.with_suffix(".png")) as partial:
+                figure.savefig(partial, format="png", dpi=130)
+            plt.close(figure)
+
+
+def write_template(path: Path) -> None:
+    """The example table, for the user to fill with her own sites."""
+    if path.exists():
+        raise InputError(f"{path} is already there, and --template would replace it. Give another name.")
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"The template is a CSV file, which any spreadsheet opens; name it {path.stem}.csv.")
+    write_text(path, EXAMPLE.read_text(encoding="utf-8"))

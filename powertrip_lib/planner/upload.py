@@ -1,0 +1,31 @@
+"""A notebook's button that plans on an uploaded table."""
+
+import tempfile
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import ipywidgets
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.planner.answer import plan
+
+
+def uploader(**options: Any) -> ipywidgets.VBox:
+    """Upload a sites table to see its plan for the job that `options` describe, as `plan` takes them."""
+    button = ipywidgets.FileUpload(accept=".csv,.tsv,.txt,.xlsx", description="Upload sites")
+    shown = ipywidgets.Output()
+
+    def show(_: object) -> None:
+        for file in button.value:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, PureWindowsPath(file["name"]).name.strip(".")[-100:] or "sites.csv")
+                path.write_bytes(file["content"])
+                try:
+                    best = plan(path, **options)
+                    data = {"text/plain": repr(best), "text/html": best._repr_html_()}
+                except InputError as error:
+                    data = {"text/plain": str(error).replace(str(path), path.name)}
+            shown.outputs = ({"output_type": "display_data", "data": data, "metadata": {}},)
+
+    button.observe(show, "value")
+    return ipywidgets.VBox([button, shown])
