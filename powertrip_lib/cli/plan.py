@@ -15,7 +15,9 @@ from powertrip_lib.planner.wording import listed
 from powertrip_lib.readers.site_gpus import GPUS
 
 JOB, REAL, SITES, BUDGET, OUT = "The job", "Or a real job", "The sites", "Budgets for the whole job", "Output"
-Text, Number, File = str | None, float | None, Path | None
+Text = str | None
+Number = float | None
+File = Path | None
 
 
 def _in(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:

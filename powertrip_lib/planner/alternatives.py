@@ -25,7 +25,7 @@ def best_prefix(problem: Problem, order: np.ndarray) -> np.ndarray:
 
 def by_power_to_cost(problem: Problem) -> np.ndarray:
     """The usable sites in the paper's order (Eq. 8)."""
-    sites, weights = problem.usable, Scenario(update_size=f"{problem.job.update_bytes} B")
+    sites, weights = problem.usable, Scenario().replace(update_size=f"{problem.job.update_bytes} B")
     return sites[np.argsort(-power_to_cost(problem.speed[sites], problem.delays_s(sites, 1), weights), kind="stable")]
 
 
@@ -81,14 +81,14 @@ def hourly(problem: Problem, first: int, hours: int) -> pd.DataFrame:
         if not len(levels := power.levels[int(ends[0]) : max(int(np.ceil(ends[1])), 1)]):
             break
         now = replace(problem, shares=levels.mean(axis=0), time_s=start_s + 3600 * hour)
-        row: dict[str, Any] = {"k": 0, "rounds": 0, "sites": np.array([], int)}
+        row: dict[str, Any] = {"k": 0, "round_s": np.nan, "rounds": 0, "sites": np.array([], int)}
         with suppress(OverBudget):
             row = _row(now, choose(now).sites) if len(now.usable) else row
         if time_s := row.pop("time_s", None):
             row |= {name: row[name] * 3600 / time_s for name in row.keys() - {"k", "round_s", "sites"}}
         rows.append({"time": pd.Timestamp(start_s + 3600 * hour, unit="s").isoformat(" ", "minutes")} | row)
     table = pd.DataFrame(rows)
-    return table[list(max(rows, key=len))] if rows else table
+    return table[sorted(table, key=lambda name: name == "sites")]
 
 
 def _row(problem: Problem, sites: np.ndarray, costs: bool = True) -> dict[str, Any]:

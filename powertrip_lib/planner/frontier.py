@@ -4,7 +4,7 @@ This is a knapsack problem. Up to `EXACT_SITES` every set is tried. Beyond, the 
 sites among the quickest, and the one that a budget picks is then improved a site at a time.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,10 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.planner.costs import MEASURES
 from powertrip_lib.planner.job import BUDGETS
 from powertrip_lib.planner.problem import Problem
-from powertrip_lib.planner.search import Found, best_single, fastest, spread
+from powertrip_lib.planner.search import Found, fastest, spread
 
 EXACT_SITES = 16
+STARTS = 4
 SWAP_SITES, FLIP_SITES = 60, 500
 _NEEDS = {"energy_kwh": "a column gpus", "cost_usd": "a column of prices", "carbon_kg": "gpus and a carbon column"}
 Candidates = tuple[pd.DataFrame, Callable[[int], np.ndarray]]
@@ -38,7 +39,7 @@ def choose(problem: Problem, exact_sites: int = EXACT_SITES) -> Found:
     table, sites_of = _candidates(problem, [found.sites], exact_sites)
     ranked = _ranked(table, budgets)
     exact = len(problem.usable) <= exact_sites
-    sites = sites_of(ranked[0]) if exact else _improved(problem, [sites_of(row) for row in ranked[:5]])
+    sites = sites_of(ranked[0]) if exact else _improved(problem, [sites_of(row) for row in _starts(table, ranked)])
     outcome = problem.outcome(sites)
     if any(outcome[measure] > most * (1 + 1e-12) for measure, most in budgets.items()):
         least = ", ".join(f"{keys[measure]} {table[measure].min() * 1.0005:,.4g}" for measure in budgets)
@@ -75,9 +76,8 @@ def _candidates(problem: Problem, known: Sequence[np.ndarray], exact_sites: int)
     round_s = np.array(problem.outcome(known[0], costs=False)["round_s"])
     busy_s = problem.times_s(known[0])[0][0] if pooled else compute_s
     costs = problem.meter.read(usable, speed, busy_s, np.maximum(round_s, busy_s), np.array(True))
-    alone = problem.meter.read(usable, speed, compute_s, compute_s, np.array(False))
     measures = [measure for measure in MEASURES if measure in costs]
-    sets = [*known, best_single(problem), *(usable[[alone[measure].argmin()]] for measure in measures)]
+    sets = [*known, *_singles(problem, measures)]
     for cheapness in [-speed, *(costs[measure] / (speed if pooled else 1) for measure in measures)]:
         for count in spread(len(usable), 12):
             pool = quickest[:count]
@@ -86,10 +86,28 @@ def _candidates(problem: Problem, known: Sequence[np.ndarray], exact_sites: int)
     return pd.DataFrame(map(problem.outcome, sets)), sets.__getitem__
 
 
+def _singles(problem: Problem, measures: list[str]) -> Iterator[np.ndarray]:
+    """The sites that, alone, cost less than every faster one."""
+    usable = problem.usable
+    compute_s, round_s = problem.work_s / problem.speed[usable], problem.alone_s()
+    costs = problem.meter.read(usable, problem.speed[usable], compute_s, round_s, np.array(not problem.job.parameters))
+    order = np.argsort(round_s, kind="stable")
+    for measure in measures:
+        _, cheaper = np.unique(np.minimum.accumulate(costs[measure][order]), return_index=True)
+        yield from usable[order[cheaper[spread(len(cheaper), 20) - 1]], np.newaxis]
+
+
+def _starts(table: pd.DataFrame, ranked: np.ndarray) -> list[int]:
+    """The best candidates of several sizes, and the faster ones that are least over the budget."""
+    best = table.iloc[ranked]
+    faster = best[best.time_s < best.time_s.iloc[0]]
+    return [row for part in (best, faster) for row in part.drop_duplicates("k").index[:STARTS]]
+
+
 def _ranked(outcomes: pd.DataFrame | dict[str, np.ndarray], budgets: dict[str, float]) -> np.ndarray:
     """Rows by how far they are over the budgets, and then by time."""
-    over = sum(np.maximum(np.asarray(outcomes[measure]) / most - 1, 0) for measure, most in budgets.items())
-    return np.lexsort((outcomes["time_s"], over))
+    over = np.maximum([outcomes[measure] / most - 1 for measure, most in budgets.items()], 0)
+    return np.lexsort((outcomes["time_s"], over.sum(axis=0)))
 
 
 def _improved(problem: Problem, starts: list[np.ndarray]) -> np.ndarray:

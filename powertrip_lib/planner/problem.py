@@ -99,6 +99,10 @@ class Problem:
         """The whole job's time on one set, which is what a plan minimises."""
         return self.outcome(sites, costs=False)["time_s"]
 
+    def alone_s(self) -> np.ndarray:
+        """The round of each usable site on its own."""
+        return self.work_s / self.speed[self.usable] + (0 if self.job.parameters else self.delays_s(self.usable, 1))
+
     def site_costs(self, sites: np.ndarray) -> dict[str, np.ndarray]:
         """What each site of one set costs in a round."""
         compute_s, sending_s = self.times_s(sites)

@@ -49,9 +49,7 @@ def fastest(problem: Problem, effort: int = EFFORT) -> Found:
 
 def best_single(problem: Problem) -> np.ndarray:
     """The set of one site that is fastest."""
-    sites = problem.usable
-    sending_s = 0 if problem.job.parameters else problem.delays_s(sites, 1)
-    return sites[[np.argmin(problem.work_s / problem.speed[sites] + sending_s)]]
+    return problem.usable[[problem.alone_s().argmin()]]
 
 
 def spread(count: int, most: int) -> np.ndarray:

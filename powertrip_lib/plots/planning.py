@@ -45,7 +45,7 @@ def planned_round(per_site: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def frontiers(frontier: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The job's time against each measure, side by side in the place of `ax`. Numbers are the sites in a set."""
+    """The job's time against each measure, side by side in the place of `ax`."""
     ax = axes(ax, height=3.4)
     figure, place = ax.figure, ax.get_subplotspec()
     assert place is not None
@@ -59,13 +59,13 @@ def frontiers(frontier: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.plot(time.iloc[0], own[measure].iloc[0], "o", color=RED, label="fastest")
         for row in {0, len(own) - 1}:
             point = time.iloc[row], own[measure].iloc[row]
-            ax.annotate(own.k.iloc[row], point, (5, 3), textcoords="offset points", fontsize=8, color=GREY)
+            ax.annotate(f"k = {own.k.iloc[row]}", point, (5, 3), textcoords="offset points", fontsize=8, color=GREY)
         if time.max() > 20 * time.min():
             ax.set_xscale("log")
-        ax.margins(0.12)
+        ax.margins(0.2, 0.1)
         ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         ax.tick_params(labelsize=8)
-    ax.legend(frameon=False, fontsize=8, title="numbers: sites in use", title_fontsize=8)
+    ax.legend(frameon=False, fontsize=8)
     return ax
 
 

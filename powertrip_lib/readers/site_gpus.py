@@ -58,13 +58,13 @@ class Gpus:
     tflops: np.ndarray
     memory_gb: np.ndarray
     pue: np.ndarray
-    assumed: str = ""
+    assumed: str
 
     @classmethod
     def alike(cls, sites: int, count: int) -> "Gpus":
         """The same number of the usual GPU everywhere."""
         each = {"count": count, "pue": USUAL_PUE} | GPUS[USUAL_GPU]._asdict()
-        return cls(**{fact: np.full(sites, float(value)) for fact, value in each.items()})
+        return cls(**{fact: np.full(sites, float(value)) for fact, value in each.items()}, assumed="")
 
     @property
     def worth(self) -> np.ndarray:

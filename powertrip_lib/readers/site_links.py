@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from powertrip_lib.downloads import find
 from powertrip_lib.errors import InputError
 from powertrip_lib.readers.cells import DEGREES, SECONDS, USD_PER_GB, Factor, units_of
-from powertrip_lib.readers.network import EGRESS, LATITUDE, LONGITUDE, REGION, ROUND_TRIP, degrees, read_network
+from powertrip_lib.readers.network import EGRESS, LATITUDE, LONGITUDE, REGION, ROUND_TRIP, Network, degrees, read_network
 from powertrip_lib.readers.table import Column, Names, Table
 from powertrip_lib.units import DISTANCE, RATE
 
@@ -66,7 +66,7 @@ class Geography:
             self._read["latitude"] = latitude
         unplaced = np.isnan(self._distance_m) & np.isnan(self._places[0])
         self._regions = np.full(len(site.cells), "", dtype=object)
-        self.network = None
+        self.network: Network | None = None
         if network or (unplaced | np.isnan(self._bandwidth_bps)).any():
             self._look_up_regions(network)
 
