@@ -59,7 +59,9 @@ def speed(folder: Path) -> None:
         table = table[BASIC] if kind.startswith("basic") else table
         (table.to_excel if path.suffix == ".xlsx" else table.to_csv)(path, index=False)
         seconds, status = cpu_s(path, *job, "--json")
-        print(f"{count:>7,} sites  {kind:<10}  {'paper' if job is PAPER else '70b':<5}  {seconds:4.1f} s  exit {status}")
+        print(
+            f"{count:>7,} sites  {kind:<10}  {'paper' if job is PAPER else '70b':<5}  {seconds:4.1f} s  exit {status}"
+        )
 
 
 def quality(path: Path) -> None:
@@ -82,7 +84,9 @@ def quality(path: Path) -> None:
         misses["heuristic under a budget"].append(time_s / all_sets["time_s"][all_sets[measure] <= most].min() - 1)
     for name, shares in misses.items():
         best = sum(share < 1e-9 for share in shares)
-        print(f"{name}: the best in {best} of {CASES}; slower by {np.mean(shares):.2%} on average, {max(shares):.2%} at most")
+        print(
+            f"{name}: the best in {best} of {CASES}; slower by {np.mean(shares):.2%} on average, {max(shares):.2%} at most"
+        )
 
 
 if __name__ == "__main__":

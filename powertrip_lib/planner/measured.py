@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from powertrip_lib.errors import InputError
 from powertrip_lib.files import write_csv
 from powertrip_lib.planner.alternatives import best_prefix, by_power_to_cost
 from powertrip_lib.planner.answer import plan
@@ -18,24 +19,30 @@ from powertrip_lib.scenario import Scenario
 from powertrip_lib.world.power import uniform_power
 from powertrip_lib.world.sites import NEAR_M, bandwidth_bps
 
+USUAL_AGGREGATOR = "aws:us-east-1"
 PAPER, MEASURED = "the paper's links", "measured links"
 
 
-def link_study(network: Path, aggregator: str, critical_sites: float = 20, seeds: int = 20) -> pd.DataFrame:
+def link_study(
+    network: Path | str, aggregator: str | None = None, critical_sites: float = 20, seeds: int = 20
+) -> pd.DataFrame:
     """Each way to choose sites, under each kind of `links` and each seed: its `k`, and its `time` over the best set's.
 
     Every other region is a site with the paper's random power, and the job is the default scenario's. The paper's
     links follow from the regions' distances (§5.1). This is the planner's model: nothing is trained.
     """
-    usual, measured = Scenario(), read_network(network)
+    usual, measured = Scenario(), read_network(Path(network))
+    places = measured.places
+    regions = measured.bandwidth_bps.index.intersection(places.index)
+    if len(regions) < 2:
+        raise InputError(f"network: this study needs regions.csv in {network}, with the places of its regions.")
+    aggregator = (aggregator or (USUAL_AGGREGATOR if USUAL_AGGREGATOR in regions else regions[0])).lower()
+    regions = regions.difference([aggregator])
     job = {"update_size": usual.update_size, "compute_time": usual.compute_time, "critical_sites": critical_sites}
-    regions = measured.bandwidth_bps.index.intersection(measured.places.index).difference([aggregator.lower()])
     with tempfile.TemporaryDirectory() as folder:
         write_csv(path := Path(folder, "regions.csv"), pd.DataFrame({"site": regions, "power": 1, "region": regions}))
         real = plan(path, network=network, aggregator=aggregator, **job).problem
-    places = measured.places
-    distance_m = great_circle_m(places.latitude[regions], places.longitude[regions], *places.loc[aggregator.lower()])
-    distance_m = np.asarray(distance_m)
+    distance_m = great_circle_m(*places.loc[regions].to_numpy().T, *places.loc[aggregator])
     modelled = replace(real.links, distance_m=distance_m, bandwidth_bps=bandwidth_bps(distance_m, usual.bandwidth))
     rows = []
     for name, links in ((PAPER, modelled), (MEASURED, real.links)):

@@ -5,7 +5,7 @@ faster ones then only help, so the best set is a prefix of one order and one sor
 
 When the sites share the aggregator's link, delays grow with the number of senders. For any range of that
 number, the delays at its low end and room for its high end give a time that no set in the range can beat.
-Halving the ranges that might still win (branch and bound) ends at the exact best, or at a proven gap.
+Splitting the ranges that might still win (branch and bound) ends at the exact best, or at a proven gap.
 """
 
 import heapq
@@ -16,7 +16,7 @@ import numpy as np
 
 from powertrip_lib.planner.problem import Problem
 
-EFFORT = 2_000_000
+EFFORT = 6_000_000
 """The search stops, and reports its gap, after looking at about this many sites."""
 _ROUNDING = 1e-12
 
@@ -37,12 +37,13 @@ def fastest(problem: Problem, effort: int = EFFORT) -> Found:
         if not ranges or ranges[0][0] >= best_s * (1 - _ROUNDING):
             break
         _, fewest, most = heapq.heappop(ranges)
-        bound_s, sites = _bound(problem, fewest, most)
+        bound_s, sites = _bound(problem, fewest, most, best_s)
         if len(sites) and (time_s := problem.job_s(sites)) < best_s:
             best, best_s = sites, time_s
         if fewest < most:
-            heapq.heappush(ranges, (bound_s, fewest, (fewest + most) // 2))
-            heapq.heappush(ranges, (bound_s, (fewest + most) // 2 + 1, most))
+            middle = min(math.isqrt((fewest + 1) * most), most - 1)  # a bound is loose by the ratio of its ends
+            heapq.heappush(ranges, (bound_s, fewest, middle))
+            heapq.heappush(ranges, (bound_s, middle + 1, most))
     gap = best_s / ranges[0][0] - 1 if ranges else 0
     return Found(np.sort(best), gap if gap > 2 * _ROUNDING else 0.0)
 
@@ -61,12 +62,13 @@ def spread(count: int, most: int) -> np.ndarray:
     return np.arange(1, count + 1) if count <= most else np.unique(np.geomspace(1, count, most).round().astype(int))
 
 
-def _bound(problem: Problem, fewest: int, most: int) -> tuple[float, np.ndarray]:
+def _bound(problem: Problem, fewest: int, most: int, beat_s: float) -> tuple[float, np.ndarray]:
     """The best set with at most `most` senders, and its time, if delays were those of `fewest` senders."""
     job, sites = problem.job, problem.usable
     pooled = job.work == "pooled"
     done_s = problem.delays_s(sites, fewest) + (0 if pooled else problem.work_s / problem.speed[sites])
-    order = np.argsort(done_s, kind="stable")
+    soon = np.flatnonzero(done_s * job.base_rounds <= beat_s)  # any other site loses by itself
+    order = soon[np.argsort(done_s[soon])]
     sites, done_s = sites[order], done_s[order]
     remote = problem.remote[sites]
     if not pooled:
@@ -91,6 +93,10 @@ def _top_sums(values: np.ndarray, count: int) -> np.ndarray:
     >>> _top_sums(np.array([1.0, 4.0, 2.0, 3.0]), 2).tolist()
     [1.0, 5.0, 6.0, 7.0]
     """
-    kept = np.sort(values[:count]).tolist()
-    dropped = [heapq.heappushpop(kept, value) for value in values[count:].tolist()]
-    return np.cumsum(values - np.concatenate([np.zeros(len(kept)), dropped]))
+    kept, gains, start = np.sort(values[:count]).tolist(), np.zeros(len(values)), count
+    gains[:count] = values[:count]
+    while 0 < start < len(values):  # in stretches that double, as ever fewer values are large enough to enter
+        large = start + np.flatnonzero(values[start : 2 * start] > kept[0])
+        gains[large] = values[large] - [heapq.heappushpop(kept, value) for value in values[large].tolist()]
+        start *= 2
+    return np.cumsum(gains)

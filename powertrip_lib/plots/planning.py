@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from powertrip_lib.experiments.statistics import interval
 from powertrip_lib.planner.wording import duration_unit
-from powertrip_lib.plots.palette import BLUE, GREY, INK, LIGHT, ORANGE, RED
+from powertrip_lib.plots.palette import BLUE, INK, LIGHT, ORANGE, RED
 from powertrip_lib.plots.style import axes, literal, whiskers
 
 SHOWN_SITES = 30
@@ -56,16 +56,15 @@ def frontiers(frontier: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax = axes(figure.add_subplot(columns[column]), f"Time for the job ({unit})", _MEASURES[measure])
         time = own.time_s / size
         ax.step(time, own[measure], "o-", where="post", color=BLUE, markersize=4, linewidth=1)
-        ax.plot(time.iloc[0], own[measure].iloc[0], "o", color=RED, label="fastest")
-        for row in {0, len(own) - 1}:
-            point = time.iloc[row], own[measure].iloc[row]
-            ax.annotate(f"k = {own.k.iloc[row]}", point, (5, 3), textcoords="offset points", fontsize=8, color=GREY)
+        ax.plot(time.iloc[0], own[measure].iloc[0], "o", color=RED)
+        for row, words, shift, side in ((0, "fastest", 5, "left"), (len(own) - 1, "least", -5, "right"))[: len(own)]:
+            point, note = (time.iloc[row], own[measure].iloc[row]), f"{words}, k = {own.k.iloc[row]}"
+            ax.annotate(note, point, (shift, shift), textcoords="offset points", ha=side, va="center", fontsize=8)
         if time.max() > 20 * time.min():
             ax.set_xscale("log")
-        ax.margins(0.2, 0.1)
+        ax.margins(0.1)
         ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         ax.tick_params(labelsize=8)
-    ax.legend(frameon=False, fontsize=8)
     return ax
 
 

@@ -14,6 +14,7 @@ LONGEST_NUMBER = 64
 _CELL = re.compile(r"(?:\$|USD)? ?([-+]?[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)\s*((?:[^\d\s.,][^.,]*)?)")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TYPED = str.maketrans({"−": "-", "\u2019": "'"})
+_SPELLINGS = {"^kilo": "k", "met(re|er)s?$": "m", "^kms$": "km", "/sec(ond)?$": "/s", "bits$": "bit/s"}
 _FILLER = re.compile(r"\b(?:(?:to|from) (?:the )?aggregator|in)\b|CO[2?](?:-?eq?)?", re.IGNORECASE)
 
 
@@ -52,7 +53,12 @@ def units_of(measure: Measure) -> Factor:
     def factor(unit: str) -> float:
         if not unit:
             raise InputError(_bare(measure.example))
-        return measure.factor(re.sub(r"(?i)/sec(ond)?$", "/s", re.sub(r"(?i)(bits?)_?s$", r"\1/s", compact(unit))))
+        unit = compact(unit)
+        if re.fullmatch("[KMGT]B/S", unit):
+            raise InputError(f"{unit!r} could be bits or bytes; write it like {measure.example!r}")
+        for spelling, usual in _SPELLINGS.items():
+            unit = re.sub(spelling, usual, unit, flags=re.IGNORECASE)
+        return measure.factor(unit)
 
     return factor
 

@@ -18,6 +18,7 @@ LIMIT_BYTES = 50_000_000
 LIMIT_UNPACKED_BYTES = 100_000_000
 LIMIT_COLUMNS = 1000
 HEADER_WITHIN = 30
+_ROW_START = re.compile(r'\n[,;|\t "]*+\w')
 _UNSEEN = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff]")
 
 
@@ -37,7 +38,10 @@ def readings(path: Path, max_rows: int) -> Iterator[Reading]:
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         yield from _sheets(path, max_rows)
     else:
-        text = _visible(read_text(path, LIMIT_BYTES))
+        text = read_text(path, LIMIT_BYTES)
+        if text.count("\n") > max_rows and len(_ROW_START.findall(text)) > max_rows + 2 * HEADER_WITHIN:
+            raise too_long(path, max_rows)
+        text = _visible(text)
         yield from (Reading(_delimited(path, text, delimiter), delimiter) for delimiter in ",;\t|")
 
 

@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from powertrip_lib.downloads import find
 from powertrip_lib.errors import InputError
 from powertrip_lib.readers.cells import DEGREES, SECONDS, USD_PER_GB, Factor, units_of
-from powertrip_lib.readers.network import EGRESS, LATITUDE, LONGITUDE, REGION, ROUND_TRIP, Network, degrees, read_network
+from powertrip_lib.readers.network import (
+    EGRESS,
+    LATITUDE,
+    LONGITUDE,
+    REGION,
+    ROUND_TRIP,
+    Network,
+    degrees,
+    read_network,
+)
 from powertrip_lib.readers.table import Column, Names, Table
 from powertrip_lib.units import DISTANCE, RATE
 

@@ -20,7 +20,8 @@ _NO_GPUS = "power in watts needs the number of GPUs; add a column gpus"
 
 def beside(table: Path, name: str | Path) -> Path:
     """A file or folder that goes with a table: next to it, in a data folder, or as the name stands."""
-    given = Path(str(name).replace("\\", "/").replace("~/", f"{Path.home()}/", str(name).startswith("~/")))
+    given = Path(str(name).replace("\\", "/"))
+    given = given.expanduser() if given.parts[:1] == ("~",) else given
     return next((path for folder in (table.parent, *data_folders()) if (path := folder / given).exists()), given)
 
 

@@ -90,7 +90,7 @@ class Table:
         reading, header_line, top = self._find_header(needs, max_rows)
         self.header = [_tidy(cell) for cell in top[header_line - 1]]
         below = enumerate(chain(top[header_line:], reading.rows), start=header_line + 1)
-        body = (item for item in below if _is_data(item[1]) and item[1] != top[header_line - 1])
+        body = ((line, tuple(row)) for line, row in below if _is_data(row) and row != top[header_line - 1])
         kept = list(islice(body, max_rows + 3))  # with room for a row of units and one of totals
         self._units = [""] * len(self.header)
         if kept and _is_units(kept[0][1]):
@@ -117,6 +117,10 @@ class Table:
         units = {at: rest for at in rests for rest in rests[at] if not rest or (factor and knows(factor, rest))}
         if factor and not units:  # a unit that we do not know is an error, not an extra column
             units = {at: rests[at][-1] for at in rests if _has_unit(self.header[at], rests[at][-1])}
+        if len(units) > 1:  # the usual name comes first, so that `name` beside `site` is just an extra column
+            named = {at: compact(self.header[at]).removesuffix(unit).lower() for at, unit in units.items()}
+            first = next(start for name in names if (start := name.replace(" ", "")) in named.values())
+            units = {at: unit for at, unit in units.items() if named[at] == first}
         if len(units) > 1:
             both = " and ".join(self.header[at] for at in units)
             raise InputError(f"{self.path}: the columns {both} give the same fact; keep one.")
@@ -140,7 +144,9 @@ class Table:
         below = self._units[at]
         if factor and unit and below and knows(factor, unit) and knows(factor, below) and factor(unit) != factor(below):
             raise InputError(f"{self.path}, column {self.header[at]}: the row of units says {below}; keep one unit.")
-        cells = [" ".join(row[at].split()) if at < len(row) else "" for row in self.rows]
+        cells = [row[at] if at < len(row) else "" for row in self.rows]
+        if len(f".{''.join(cells)}.".split()) > 1:
+            cells = list(map(_tidy, cells))
         return Column(self, self.header[at], unit or below, cells)
 
     def _find_header(self, needs: Collection[Names], max_rows: int) -> tuple[Reading, int, list[list[str]]]:
@@ -173,7 +179,7 @@ def _rests(header: str, names: Names) -> list[str]:
     >>> _rests("Spare power (kW)", ["spare", "spare power", "power"])
     ['powerkW', 'kW']
     """
-    text = compact(header[:200])
+    text = compact(header) if len(header) < 200 else ""
     starts = [start for name in names if text.lower().startswith(start := name.replace(" ", ""))]
     return [text[len(start) :] for start in sorted(starts, key=len)]
 
@@ -189,6 +195,6 @@ def _is_data(row: list[str]) -> bool:
     return bool(text) and not (text.startswith(("```", "# ")) and text == row[0].strip())
 
 
-def _is_units(row: list[str]) -> bool:
+def _is_units(row: Sequence[str]) -> bool:
     cells = [compact(cell) for cell in row]
     return not any(map(split, cells)) and any(map(_UNIT.fullmatch, cells))

@@ -19,7 +19,7 @@ _ISO = "write it like 2024-01-31 14:00"
 
 def read_times(table: Table) -> tuple[Column, np.ndarray]:
     """The time column, and its whole seconds since 1970 in UTC. Elapsed times count from midnight."""
-    if (day := table.find(["date"])) and (clock := table.find(["time"])):
+    if (day := table.find(["date"])) and (clock := table.find(["time"])) and _CLOCK.match(clock.cells[0]):
         cells = [f"{date.removesuffix(' 00:00:00')} {time}" for date, time in zip(day.cells, clock.cells, strict=True)]
         column = Column(table, day.header, "", cells)
     else:

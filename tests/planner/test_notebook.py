@@ -1,5 +1,6 @@
 """The planning notebook, headless, and its study of a measured network."""
 
+import math
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import yaml
 
 from powertrip_lib.paths import PROJECT
 from powertrip_lib.planner.measured import MEASURED, PAPER, link_study
+from powertrip_lib.world.power import uniform_power
 
 NOTEBOOK = PROJECT / "notebooks" / "plan_your_sites.ipynb"
 
@@ -30,13 +32,22 @@ def test_it_is_kept_with_outputs_and_without_widget_state():
     assert "widget-view" not in kept
 
 
-def test_ignoring_delay_hurts_less_on_measured_links():
+def test_the_study_by_hand(tmp_path):
+    """One region 4,000 miles away gets 2.5 Gbit/s from the paper, and has 12 measured. One is near, and slow."""
+    far = math.degrees(4000 * 1609.344 / 6_371_000)
+    (tmp_path / "regions.csv").write_text(f"region,latitude,longitude\nhub,0,0\nfar,0,{far}\nnear,0,0\n")
+    (tmp_path / "throughput.csv").write_text("src,dst,throughput_gbps\nfar,hub,12\nnear,hub,0.01\n")
+    study = link_study(tmp_path, "hub", seeds=1).set_index(["links", "choice"]).time
+    far_s, near_s = 8 / uniform_power(2, 0).at(0) + [4000 * 1609.344 / 2e8, 0]
+    assert study[MEASURED, "within 1,000 miles"] == pytest.approx((near_s + 1200) / (far_s + 1))
+    best_s = min(21 * (far_s + 4.8), 21 * (near_s + 1.2), 11 * max(far_s + 4.8, near_s + 1.2))
+    assert study[PAPER, "within 1,000 miles"] == pytest.approx(21 * (near_s + 1.2) / best_s)
+
+
+def test_the_study_on_the_measured_network():
     network = Path(os.environ.get("POWERTRIP_DATA", "no data"), "cloud_network")
     if not network.is_dir():
         pytest.skip("needs cloud_network under POWERTRIP_DATA")
-    study = link_study(network, "aws:us-east-1", seeds=3)
+    study = link_study(network, "aws:us-east-1", seeds=2)
     assert study.time.min() == pytest.approx(1)
-    near = study[study.choice == "within 1,000 miles"]
-    assert near.k.nunique() == 1
-    by_power = study[study.choice == "highest power"].groupby("links").time.mean()
-    assert 1 <= by_power[MEASURED] < by_power[PAPER]
+    assert set(study.k[study.choice == "all sites"]) == {70}

@@ -42,4 +42,6 @@ def test_a_fleet_in_one_place_pays_no_egress(table):
 def test_drawn_sites_have_energy_once_their_gpus_are_counted():
     drawn = {"site_count": 3, "power": 1, "colocated": True}
     assert costs(AllSites(), **drawn).columns.empty
-    assert costs(AllSites(), **drawn, gpus_per_site=10).loc[1].to_dict() == pytest.approx({"energy_kwh": 23.1 * 8 / 3600})
+    assert costs(AllSites(), **drawn, gpus_per_site=10).loc[1].to_dict() == pytest.approx(
+        {"energy_kwh": 23.1 * 8 / 3600}
+    )

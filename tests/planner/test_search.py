@@ -8,7 +8,7 @@ import pytest
 
 from powertrip_lib import InputError, plan
 from powertrip_lib.planner.frontier import choose, frontier
-from powertrip_lib.planner.search import fastest
+from powertrip_lib.planner.search import EFFORT, fastest
 
 SEEDS = range(25)
 
@@ -58,7 +58,9 @@ def real(group, work, link_gbps=20, critical=4):
     compute = [6 * 1e9 * 1e10 / (gpus * 989e12 * 0.4) for gpus in shares]
     senders = max(sum(not site.get("host") for site in group), 1)
     delays = [
-        0 if len(group) == 1 or site.get("host") else 2 * (site["km"] / 2e5 + 16 / min(site["gbps"], link_gbps / senders))
+        0
+        if len(group) == 1 or site.get("host")
+        else 2 * (site["km"] / 2e5 + 16 / min(site["gbps"], link_gbps / senders))
         for site in group
     ]
     round_s = max(map(sum, zip(compute, delays, strict=True)))
@@ -129,6 +131,13 @@ def test_a_search_that_is_cut_short_states_a_true_gap(tmp_path, seed):
     assert early.gap > 0
     assert len(best.sites) > 1
     assert 1 - 1e-9 <= best.problem.job_s(early.sites) / best.totals["time_s"] <= 1 + early.gap + 1e-9
+
+
+def test_the_effort_of_100_000_sites_is_enough_to_prove_a_real_job(tmp_path):
+    sites, path = draw(tmp_path, 0, count=3000)
+    found = fastest(real_plan(path, sites, "pooled").problem, effort=EFFORT * 3000 // 100_000)
+    assert found.gap == 0
+    assert len(found.sites) > 1
 
 
 @pytest.mark.parametrize("work", ["per_site", "pooled"])

@@ -53,7 +53,7 @@ def data():
 
 
 def test_a_basic_table(world):
-    made = world(BASIC.replace("\n", ",region,latitude\n") + "NA,0.5,100,2.5,Europe,?\n001,1,0,10,Asia,?\n")
+    made = world(BASIC.replace("\n", ",region,latitude,name\n") + "NA,0.5,100,2.5,Europe,?,x\n001,1,0,10,Asia,?,y\n")
     assert made.sites.names == ("NA", "001")
     assert made.power.at(0).tolist() == [0.5, 1]
     assert (made.sites.distance_m.tolist(), made.sites.bandwidth_bps.tolist()) == ([1e5, 0], [2.5e9, 1e10])
@@ -165,12 +165,16 @@ def test_bad_traces(world, rows, message):
         (TWO.replace("power", "power_pct"), "row 2, column power_pct: .* look like shares"),
         (TWO.replace("power", "spare_kw"), "row 2, column spare_kw: .* add a column gpus"),
         (TWO.replace("_gbps", ""), "row 2, column bandwidth: there is no unit"),
+        (TWO.replace("_gbps", " (GB/S)"), "row 2, .* could be bits or bytes"),
         (TWO.replace("_km", "_yd"), "no column for a distance"),
         (BASIC.replace("\n", ",gpus\n") + "a,1,0,1,2.5", "row 2, column gpus: .* whole number"),
         (BASIC.replace("\n", ",gpus,pue\n") + "a,1,0,1,2,0.9", "row 2, column pue: .* 1 to 5"),
         (BASIC.replace("\n", ",gpus,gpu\n") + "a,1,0,1,2,Z9", "row 2, column gpu: .* H100"),
         (BASIC.replace("\n", ",egress_eur_per_gb\n") + "a,1,0,1,2", "row 2, column egress_eur_per_gb: .* USD/GB"),
-        (BASIC.replace("\n", ",gpus,carbon_file\n") + "a,1,0,1,2,no.csv", "row 2, column carbon_file: there is no file"),
+        (
+            BASIC.replace("\n", ",gpus,carbon_file\n") + "a,1,0,1,2,no.csv",
+            "row 2, column carbon_file: there is no file",
+        ),
         ("site,power,lat,lon,bandwidth_gbps\na,1,91,0,1", "row 2, column lat: .* -90 to 90"),
         ("site,power,lat,lon,bandwidth_gbps\na,1,9,,1", "row 2, column lon: .* both coordinates"),
         ("site,power,region\na,1,x:a", "row 2, column region: .* give `network`"),

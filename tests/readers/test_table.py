@@ -54,6 +54,7 @@ def test_encodings(tmp_path, encoding):
         CLEAN.replace("\n", ",\n") + ",,,\n\n",
         CLEAN.replace("site,power,distance_km", ' SITE ,Power (0-1),"Distance to aggregator\n[KM]"'),
         CLEAN.replace("distance_km", "DistanceKm"),
+        CLEAN.replace("distance_km", "Distance in kilometres"),
         CLEAN.replace("distance_km\n", "distance\n,share,(km)\n"),
         CLEAN.replace("_km", "_km,site_type,power_notes,distance_source"),
         "sep=,\nSites, power, distances\n\n" + CLEAN.replace("_km", "_km,notes").replace("NA,", "\n# a comment\nNA,"),
