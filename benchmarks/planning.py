@@ -84,9 +84,7 @@ def quality(path: Path) -> None:
         misses["heuristic under a budget"].append(time_s / all_sets["time_s"][all_sets[measure] <= most].min() - 1)
     for name, shares in misses.items():
         best = sum(share < 1e-9 for share in shares)
-        print(
-            f"{name}: the best in {best} of {CASES}; slower by {np.mean(shares):.2%} on average, {max(shares):.2%} at most"
-        )
+        print(f"{name}: the best in {best} of {CASES}; at worst {max(shares):.2%} slower")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ Factor = Callable[[str], float]
 """What a number in some unit is multiplied by. A unit that it does not know raises `InputError`."""
 
 LONGEST_NUMBER = 64
-_CELL = re.compile(r"(?:\$|USD)? ?([-+]?[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)\s*((?:[^\d\s.,][^.,]*)?)")
+_CELL = re.compile(r"(?:\$|USD)? ?([-+]?[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)\s*((?:[^\d\s.,–-][^.,–-]*)?)")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TYPED = str.maketrans({"−": "-", "\u2019": "'"})
 _SPELLINGS = {"^kilo": "k", "met(re|er)s?$": "m", "^kms$": "km", "/sec(ond)?$": "/s", "bits$": "bit/s"}

@@ -1,5 +1,6 @@
 """Spare power over time: a file of Google's, or plain rows of time, site and value."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,16 +46,24 @@ def power_values(column: Column, optional: bool = False) -> tuple[np.ndarray, bo
     return shares, False
 
 
-def read_power_trace(path: Path) -> PowerTrace:
-    """The readings of one file. Google's give the power in use, so what is spare is the rest."""
+def read_power_trace(path: Path, sites: Collection[str], only_these: bool) -> PowerTrace:
+    """The readings of one file, which may name `sites` in any letter case. Google's give the power in use."""
     table = Table(path, (TIME, (*_VALUE, *_GOOGLE)), MAX_READINGS)
     if any(table.find([name]) for name in _GOOGLE):
+        if only_these:
+            raise InputError(f"{path} is one site's trace. Name it in that site's row, in a column power_trace.")
         if (use := google_trace.read_trace(path)).empty:
             raise InputError(f"Every reading in {path} is flagged as bad. Use another file.")
         return PowerTrace({"": (1 - use).clip(0, 1).set_axis(_GOOGLE_START_S + google_trace.STEP_S * use.index)})
     time, times_s = read_times(table)
     values, in_watts = power_values(table.column(_VALUE, power_units))
+    names = [""] * len(values)
     if site := table.find(SITE):
-        site.refuse(np.array([not name for name in site.cells]), "name the site")
-    rows_of = pd.Series(values).groupby(np.array(site.cells if site else [""] * len(values), dtype=object)).indices
+        spelt = {name.casefold(): name for name in sites} | {name: name for name in sites}
+        names = [spelt.get(cell) or spelt.get(cell.casefold(), cell) for cell in site.cells]
+        strange = [not name or (only_these and name not in spelt) for name in names]
+        site.refuse(np.array(strange), "name a site of the sites table")
+    elif only_these:
+        raise InputError(f"{path} has no column for 'site'. Add it, or name the file in the column power_trace.")
+    rows_of = pd.Series(values).groupby(np.array(names, dtype=object)).indices
     return PowerTrace({name: evenly_spaced(time, rows, times_s, values) for name, rows in rows_of.items()}, in_watts)

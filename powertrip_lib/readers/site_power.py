@@ -72,15 +72,9 @@ def _traces(table: Table, site: Column, gpus: Gpus | None, for_all: Path | None)
     number_of = {name: number for number, name in enumerate(site.cells)} if sources else {}
     traced = {}
     for path, sites in sources:
-        trace = read_power_trace(path)
+        trace = read_power_trace(path, site.cells, only_these=sites is None)
         if trace.in_watts and not gpus:
             raise InputError(f"{path}: {_NO_GPUS} to {table.path}.")
-        if sites is None and (strangers := sorted(trace.readings.keys() - number_of.keys())):
-            if strangers == [""]:
-                raise InputError(f"{path} names no site. Give its path in a column power_trace of {table.path}.")
-            raise InputError(
-                f"{path}, column site: {strangers[0]!r} is not in {table.path}. Spell it alike, or add it."
-            )
         for number in [number_of[name] for name in trace.readings] if sites is None else sites.tolist():
             one = trace.readings.get(site.cells[number], trace.readings.get(""))
             if one is None or len(one) < 2:

@@ -18,7 +18,7 @@ LARGEST = 1e18
 Names = Sequence[str]
 """The headers that one fact goes by, the usual one first."""
 
-_UNIT = re.compile(r"%|percent|share|k?m|mi|miles?|ms|[km]?w|\w*bps|\S*/\S+", re.IGNORECASE)
+_UNIT = re.compile(r"%|percent|share|name|text|utc|k?m|mi|miles?|ms|[km]?w|\w*bps|[^./]*/[^./]{1,6}", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -196,5 +196,9 @@ def _is_data(row: list[str]) -> bool:
 
 
 def _is_units(row: Sequence[str]) -> bool:
+    """No number, and nothing but units; or some unit, under an empty first cell."""
     cells = [compact(cell) for cell in row]
-    return not any(map(split, cells)) and any(map(_UNIT.fullmatch, cells))
+    only_units = all(
+        _UNIT.fullmatch(cell) or not cell or text.strip()[0] in "([" for cell, text in zip(cells, row, strict=True)
+    )
+    return not any(map(split, cells)) and (only_units or (not cells[0] and any(map(_UNIT.fullmatch, cells))))

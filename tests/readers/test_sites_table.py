@@ -122,7 +122,7 @@ def test_regions_that_are_not_known(world, network, rows, message):
 
 
 def test_a_plain_trace_in_any_order(world):
-    trace = "time,site,value\n2024-01-01 01:00,a,25%\n2024-01-01 00:00,a,0.75\n"
+    trace = "time,site,value\n2024-01-01 01:00,a,25%\n2024-01-01 00:00,A,0.75\n"
     power = world(TWO, power_trace="trace.csv", trace_csv=trace).power
     assert [power.at(time_s).tolist() for time_s in (0, 3599, 3600)] == [[0.75, 0.5], [0.75, 0.5], [0.25, 0.5]]
 
@@ -141,7 +141,7 @@ def test_traces_in_watts_and_in_googles_format_share_their_common_time(world):
         ("0,a,1\n1,a,1\n3,a,1", "trace.csv, row 4, column hour: there is a gap of 120 min after row 3"),
         ("0,a,1\n1,a,1\n1,a,0", "trace.csv, row 4, column hour: this time is already in row 3"),
         ("0,a,1\n1,a,", "trace.csv, row 3, column value: the cell is empty"),
-        ("0,c,1\n1,c,1", "'c' is not in"),
+        ("0,c,1\n1,c,1", "trace.csv, row 2, column site: 'c' cannot be used"),
         ("0,a,1", "fewer than two readings"),
         ("0,a,1\n1,a,1\n5,b,1\n6,b,1", "no time in common"),
         ("0,a,5 kW\n1,a,5 kW", "needs the number of GPUs"),
@@ -183,6 +183,11 @@ def test_bad_traces(world, rows, message):
 def test_bad_tables(world, text, message):
     with pytest.raises(InputError, match=f"sites.csv.*{message}"):
         world(text)
+
+
+def test_a_first_row_without_a_number_is_still_a_site(world, network):
+    table = "site,region,power_trace,notes\na,x:a,./t.csv,n/a\nb,x:b,./t.csv,\n"
+    assert world(table, t_csv="hour,value\n0,1\n1,0.5", **network).sites.names == ("a", "b")
 
 
 def test_keys_that_need_a_table():
