@@ -42,7 +42,7 @@ def choose(problem: Problem, exact_sites: int = EXACT_SITES) -> Found:
     sites = sites_of(ranked[0]) if exact else _improved(problem, [sites_of(row) for row in _starts(table, ranked)])
     outcome = problem.outcome(sites)
     if any(outcome[measure] > most * (1 + 1e-12) for measure, most in budgets.items()):
-        least = ", ".join(f"{keys[measure]} {table[measure].min() * 1.0005:,.4g}" for measure in budgets)
+        least = ", ".join(f"{keys[name]} {float(f'{table[name].min() * 1.0005:.4g}'):.12g}" for name in budgets)
         alone = "Each budget alone" if len(budgets) > 1 else "It"
         raise OverBudget(f"No set of sites was found within the budget. {alone} can be met from about: {least}.")
     return Found(np.sort(sites), 0.0 if exact else None)
