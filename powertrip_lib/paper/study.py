@@ -40,7 +40,7 @@ class Study:
         self.parameters, notices = with_data_at_hand(parameters)
         self.scenario, self.seeds = self.parameters.scenario, self.parameters.seeds
         self._runs: dict[Key, pd.DataFrame] = {}
-        self._entry = provenance() | {"parameters": self.parameters.values(), "data": {}, "notices": []}
+        self._entry: dict[str, Any] = provenance() | {"parameters": self.parameters.values(), "data": {}, "notices": []}
         if parameters.records:
             self._entry = read_manifest(parameters.records).get(name) or {}
             if not self._entry:
@@ -149,7 +149,7 @@ class Study:
         if self.parameters.records:
             return
         self._entry["device"] = self._runner.workers.device(scenario.device)
-        self._entry["data"][scenario.workload] = {"fingerprint": load(scenario.workload)[1]}
+        self._entry["data"][str(scenario.workload)] = {"fingerprint": load(scenario.workload)[1]}
         if scenario.power in TRACE_SOURCES and scenario.power not in self._entry["data"]:
             found = traces(str(scenario.power))
             self._entry["data"][scenario.power] = {"fingerprint": found.fingerprint, "description": found.description}

@@ -16,7 +16,7 @@ b,0.5,0,8,100,1000,1,3.6,0.2,100
 def costs(policy, **keys):
     scenario = Scenario(max_rounds=2, update_size="2 GB", samples_per_site=20, held_out_samples=50, **keys)
     world, federation = Job(scenario, policy, 0).inputs()
-    run = simulate(world, federation.samples, policy, 0, lambda work: Outcome(0.1, 1.0, np.ones(len(work.sites))))
+    run = simulate(world, federation.labels, policy, 0, lambda work: Outcome(0.1, 1.0, np.ones(len(work.sites))))
     return run_costs(scenario, policy, run)
 
 
