@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from powertrip_lib.cli.plan_files import write_plan
 from powertrip_lib.errors import InputError
 from powertrip_lib.planner import answer
 from powertrip_lib.planner.job import PRESETS, UPDATE_BYTES
-from powertrip_lib.planner.output import EXAMPLE, write_plan, write_template
+from powertrip_lib.planner.template import EXAMPLE, write_template
 from powertrip_lib.planner.wording import listed
 from powertrip_lib.readers.site_gpus import GPUS
 

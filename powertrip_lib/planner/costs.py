@@ -1,5 +1,6 @@
 """The energy, money and carbon of a round, for plans and for simulated runs alike."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,15 @@ import pandas as pd
 
 from powertrip_lib.policies import as_policy
 from powertrip_lib.policies.base import Policy
+from powertrip_lib.policies.fixed_count import FixedCount
 from powertrip_lib.readers.site_gpus import Gpus
 from powertrip_lib.readers.sites_table import Tariffs
 from powertrip_lib.scenario import Scenario
-from powertrip_lib.simulation import Run
+from powertrip_lib.simulation import Outcome, Run, simulate
 from powertrip_lib.workloads.federation import federate
 from powertrip_lib.world.links import Traffic
-from powertrip_lib.world.work import assign
-from powertrip_lib.world.world import build_world, gpus_of, listed_sites
+from powertrip_lib.world.work import Work, assign
+from powertrip_lib.world.world import World, build_world, gpus_of, listed_sites
 
 IDLE_DRAW = 0.15
 """The share of its rated power that a GPU draws while its site sends or waits."""
@@ -70,13 +72,17 @@ def run_costs(scenario: Scenario, policy: Policy | str, run: Run) -> pd.DataFram
     numbers = pd.RangeIndex(1, len(run.rounds) + 1, name="round")
     if gpus is None and egress is None:
         return pd.DataFrame(index=numbers)
-    world = as_policy(policy).arrange(build_world(scenario, run.seed))
-    samples = federate(scenario, len(world.sites), run.seed).samples
+    policy = as_policy(policy)
+    policy = as_policy(run.policy) if isinstance(policy, FixedCount) and policy.k is None else policy  # k* was searched
+    world = build_world(scenario, run.seed)
+    federation = federate(scenario, len(world.sites), run.seed)
+    works, world = iter(_work_done(world, federation.labels, policy, run)), policy.arrange(world)
     rows, now_s = [], 0.0
     for past in run.rounds:
         start_s = world.power.next_on_s(past.sites, now_s)
         power = world.power.at(start_s)
-        compute_s, _ = world.times_s(assign(scenario, past.sites, power, samples), start_s)
+        work = next(works, None) or assign(scenario, past.sites, power, federation.samples)
+        compute_s, _ = world.times_s(work, start_s)
         now_s += past.seconds
         carbon = tariffs.carbon(table.start_s + start_s if table and table.start_s is not None else None)
         sends = np.isfinite(world.sites.bandwidth_bps[past.sites])
@@ -84,3 +90,22 @@ def run_costs(scenario: Scenario, policy: Policy | str, run: Run) -> pd.DataFram
         costs = meter.read(past.sites, power[past.sites], compute_s, np.array(now_s - start_s), sends)
         rows.append({name: each.sum() for name, each in costs.items()})
     return pd.DataFrame(rows, index=numbers)
+
+
+def _work_done(world: World, labels: np.ndarray, policy: Policy, run: Run) -> list[Work]:
+    """Each round's work, which a policy may have changed, from replaying the run with its own outcomes.
+
+    The list ends early if the policy now chooses otherwise, as one with random numbers of its own does.
+    """
+    works: list[Work] = []
+
+    def recall(work: Work) -> Outcome:
+        if len(works) == len(run.rounds) or not np.array_equal(work.sites, run.rounds[len(works)].sites):
+            raise StopIteration
+        past = run.rounds[len(works)]
+        works.append(work)
+        return Outcome(past.accuracy, past.loss, past.site_losses)
+
+    with suppress(StopIteration):
+        simulate(world, labels, policy, run.seed, recall)
+    return works

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from powertrip_lib import InputError, Scenario, first_view, plan
-from powertrip_lib.planner.output import EXAMPLE
 from powertrip_lib.planner.pilots import fit_pilots
+from powertrip_lib.planner.template import EXAMPLE
 from powertrip_lib.planner.upload import uploader
 from powertrip_lib.policies.tables import sites_table
 

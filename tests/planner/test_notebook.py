@@ -18,6 +18,7 @@ NOTEBOOK = PROJECT / "notebooks" / "plan_your_sites.ipynb"
 def test_it_runs_without_data_and_under_a_profile(tmp_path, monkeypatch):
     monkeypatch.setenv("POWERTRIP_DATA", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # so that the kernel draws into the notebook
     profile = yaml.safe_load((PROJECT / "params" / "smoke.yaml").read_text())
     done = papermill.execute_notebook(NOTEBOOK, None, profile, progress_bar=False, cwd=tmp_path)
     outputs = [output.get("data", {}) for cell in done.cells for output in cell.get("outputs", ())]

@@ -1,5 +1,7 @@
 """The costs of simulated runs. Training is replaced by a fixed outcome, as only the clock matters here."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -32,6 +34,25 @@ def test_a_round_by_hand(table):
     assert found.energy_kwh.tolist() == pytest.approx([a_kwh + b_kwh] * 2)
     assert found.carbon_kg[1] == pytest.approx(0.5 * a_kwh + 0.1 * b_kwh)
     assert found.cost_usd[1] == pytest.approx(150 * 18 / 1000 + 2 * 0.3)
+
+
+def test_work_that_a_policy_adds_is_charged(table):
+    class Twice(AllSites):
+        def organise(self, work, view):
+            return replace(work, steps=2 * work.steps)
+
+    kwh = (100 * (16 + 0.15 * 18) + 50 * (32 + 0.15 * 2)) / 3600
+    assert costs(Twice(), sites_file=table).energy_kwh[1] == pytest.approx(kwh)
+
+
+def test_a_policy_that_does_not_repeat_itself_is_charged_for_what_it_did(table):
+    choices = iter([["a"], ["a"], ["b"]])
+
+    class Fickle(AllSites):
+        def select(self, view):
+            return next(choices)
+
+    assert costs(Fickle(), sites_file=table).energy_kwh.tolist() == pytest.approx([100 * (8 + 0.15 * 2) / 3600] * 2)
 
 
 def test_a_fleet_in_one_place_pays_no_egress(table):

@@ -1,13 +1,10 @@
-"""A plan as files, and a table to start from."""
+"""What `powertrip plan --out` writes."""
 
 from pathlib import Path
 
 from powertrip_lib.errors import InputError
 from powertrip_lib.files import atomic, write_csv, write_text
-from powertrip_lib.paths import PROJECT
 from powertrip_lib.planner.answer import Plan
-
-EXAMPLE = PROJECT / "traces" / "example_sites.csv"
 
 
 def write_plan(plan: Plan, folder: Path) -> None:
@@ -36,12 +33,3 @@ def write_plan(plan: Plan, folder: Path) -> None:
             with atomic(stem.with_suffix(".png")) as partial:
                 figure.savefig(partial, format="png", dpi=130)
             plt.close(figure)
-
-
-def write_template(path: Path) -> None:
-    """The example table, for the user to fill with her own sites."""
-    if path.exists():
-        raise InputError(f"{path} is already there, and --template would replace it. Give another name.")
-    if path.suffix.lower() != ".csv":
-        raise InputError(f"The template is a CSV file, which any spreadsheet opens; name it {path.stem}.csv.")
-    write_text(path, EXAMPLE.read_text(encoding="utf-8"))
