@@ -12,6 +12,7 @@ figures: .venv/installed
 
 notebooks: .venv/installed
 	$(BIN)/powertrip reproduce --refresh
+	$(BIN)/python -m powertrip_lib.paper.execution notebooks/explore.ipynb notebooks/plan_your_sites.ipynb
 
 arena: .venv/installed
 	$(BIN)/powertrip arena --out figures/arena/selection.csv

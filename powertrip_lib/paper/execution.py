@@ -56,3 +56,8 @@ def write_notebook(path: Path, notebook: nbformat.NotebookNode) -> None:
             for output in cell.outputs:  # the still picture stays
                 output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     write_text(path, nbformat.writes(nbformat.from_dict(notebook)) + "\n")
+
+
+if __name__ == "__main__":  # refreshes the notebooks that are not a section of the paper
+    for name in sys.argv[1:]:
+        write_notebook(Path(name), execute(Path(name), {}))

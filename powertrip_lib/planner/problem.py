@@ -11,7 +11,7 @@ from powertrip_lib.planner.job import STATE_BYTES, Job
 from powertrip_lib.readers.site_links import Links
 from powertrip_lib.readers.sites_table import SitesTable
 from powertrip_lib.world.links import Traffic, delay_s
-from powertrip_lib.world.world import delays_s, rounds_s
+from powertrip_lib.world.world import rounds_s
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Problem:
 
     def delays_s(self, sites: np.ndarray, senders: int | np.ndarray) -> np.ndarray:
         """The sites' delays while `senders` share the aggregator's link."""
-        return delays_s(self.traffic, self.links.distance_m[sites], self.links.bandwidth_bps[sites], senders)
+        return self.traffic.delay_s(self.links.distance_m[sites], self.links.bandwidth_bps[sites], senders)
 
     def times_s(self, sites: np.ndarray, chosen: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """How long the sites compute and how long they send. Both broadcast to [sets, sites]."""

@@ -59,7 +59,7 @@ def estimated_round_s(view: View, sites: np.ndarray) -> float:
     else:
         compute_s = work_s(scenario, steps, scenario.batch_size).mean() / view.power[sites].mean()
     links = view.sites.distance_m[sites], view.sites.bandwidth_bps[sites]
-    return round_s(compute_s, view.traffic.delay_s(*links, senders=len(sites)))
+    return round_s(compute_s, view.traffic.delay_s(*links))
 
 
 def efficiency(gain: np.ndarray, seconds: np.ndarray) -> np.ndarray:

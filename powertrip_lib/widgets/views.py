@@ -11,7 +11,7 @@ from powertrip_lib.widgets.estimate import Estimate, duration
 from powertrip_lib.widgets.svg import Chart
 
 ESTIMATED = (
-    "Times to accuracy are estimates, from a model of the rounds fitted to real runs on MNIST digits (80%, 100 sites)."
+    "Times to accuracy are estimates for a typical run, fitted to real runs on MNIST digits. One run can be far off."
 )
 MOST_MARKS = 400  # of a larger world, every so many sites are drawn
 

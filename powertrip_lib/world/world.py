@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -31,19 +30,6 @@ def rounds_s(compute_s: np.ndarray | float, delay_s: np.ndarray, chosen: np.ndar
     return np.max(compute_s + delay_s, axis=-1, where=chosen, initial=0)
 
 
-def delays_s(traffic: Traffic, distance_m: np.ndarray, bandwidth_bps: np.ndarray, senders: Any = None) -> np.ndarray:
-    """Each site's delay while `senders` share the aggregator's link; by default, all of these sites that use it.
-
-    A site of infinite bandwidth is beside the aggregator, so it takes no part of that link:
-
-    >>> delays_s(Traffic(1e9, aggregator_bps=8e9), np.zeros(3), np.array([np.inf, 8e9, 8e9])).tolist()
-    [0.0, 2.0, 2.0]
-    """
-    remote = np.isfinite(bandwidth_bps)
-    sharing = np.maximum(remote.sum() if senders is None else senders, 1)
-    return np.where(remote, traffic.delay_s(distance_m, bandwidth_bps, sharing), 0)
-
-
 @dataclass(frozen=True)
 class World:
     """Everything that decides how long a round takes."""
@@ -58,7 +44,7 @@ class World:
         full_power_s = work_s(self.scenario, work.steps, work.batch)
         compute_s = self.power.duration_s(work.sites, start_s, full_power_s, self.scenario.work == "pooled")
         links = self.sites.distance_m[work.sites], self.sites.bandwidth_bps[work.sites]
-        return compute_s, delays_s(self.traffic, *links)
+        return compute_s, self.traffic.delay_s(*links)
 
     def colocated(self) -> "World":
         """The same fleet in one place."""
