@@ -22,7 +22,7 @@ arena: .venv/installed
 		$(foreach seed,0 1 2 3 4,--seed $(seed))
 
 lab: .venv/installed
-	$(BIN)/jupyter lab notebooks/explore.ipynb --ServerApp.root_dir=.
+	$(BIN)/jupyter lab notebooks/explore.ipynb --ServerApp.root_dir="$(CURDIR)" --allow-root
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -74,7 +74,7 @@ def _described(thing: Any, within: list[int]) -> Any:
     match thing:
         case np.ndarray() | np.generic():
             return inner(thing.tolist()) if thing.dtype == object else digest(np.asarray(thing))
-        case _ if hasattr(thing, "detach") and not isinstance(thing, type):  # a tensor
+        case _ if hasattr(type(thing), "detach") and hasattr(type(thing), "numpy"):  # a tensor
             return inner(thing.detach().cpu().double().numpy())
         case list() | tuple():
             return [inner(item) for item in thing]
@@ -86,8 +86,10 @@ def _described(thing: Any, within: list[int]) -> Any:
             return [thing.co_code.hex(), thing.co_names, inner(thing.co_consts)]
         case types.ModuleType():
             return thing.__name__ if _installed(thing) else inner(_members(thing))
-        case types.FunctionType() | type() if _installed(sys.modules.get(thing.__module__)):
+        case type() if _installed(sys.modules.get(thing.__module__)):
             return f"{thing.__module__}.{thing.__qualname__}"
+        case types.FunctionType() if _in_a_library(thing.__code__.co_filename):  # which may decorate the user's
+            return [thing.__module__, thing.__qualname__, inner(getattr(thing, "__wrapped__", None))]
         case types.FunctionType():
             used = {name: thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__}
             closure = [cell.cell_contents for cell in thing.__closure__ or ()]

@@ -1,6 +1,7 @@
 """The arena: any policies, over fixed scenarios, against the best static k in hindsight."""
 
 import math
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -76,6 +77,7 @@ def _entry(
         plan = Sweep(scenario.replace(hold_rounds=max(CROSSINGS.values()), **changes), {}, [tuned], seeds)
         return plan.table(source).assign(policy=" ".join(f"{key}={value:g}" for key, value in setting.items()))
 
+    print(f"{name}: {policy.label}", file=sys.stderr)
     tried = walk(axes_of(policy, scenario, tune_steps), rounds_at)
     rows = []
     for crossing, hold in CROSSINGS.items():

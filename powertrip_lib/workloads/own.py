@@ -40,7 +40,7 @@ class Workload:
         optimiser: Literal["sgd", "adamw"] = "sgd",
         name: str = "own workload",
     ) -> None:
-        if hasattr(model, "state_dict") or not callable(model):
+        if hasattr(type(model), "state_dict") or not callable(model):
             raise InputError("model should make a new model for each seed: give its class, or lambda: Net(...).")
         if optimiser not in ("sgd", "adamw"):
             raise InputError(f"optimiser: {optimiser!r} should be 'sgd' or 'adamw'.")

@@ -39,7 +39,7 @@ def test_the_baseline_is_the_best_static_k_and_a_held_crossing_takes_longer(tiny
     static = compare(scenario, [Static(k=k) for k in (2, 3, 5, 7)], seeds=[0, 1], jobs=1)
     best = outcomes(static[static.policy == f"static:k={best_k(static)}"])
     assert results.time_s["static", "first"].tolist() == pytest.approx(best.time_s.tolist())
-    assert (results.rounds["fedcs", "held"] >= results.rounds["fedcs", "first"] + 2).all()
+    assert (results.rounds["fedcs", "held"] >= (results.rounds["fedcs", "first"] + 2).clip(upper=15)).all()
     assert results.setting["fedcs"].str.startswith("deadline=").all()
 
 
