@@ -9,7 +9,7 @@ import pandas as pd
 from powertrip_lib.experiments.statistics import outcomes
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.policies.fedcs import FedCS
-from powertrip_lib.policies.fixed_count import FixedCount, Static
+from powertrip_lib.policies.fixed_count import FixedCount
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.world.links import delay_s
 
@@ -20,20 +20,18 @@ STEPS = (1, 2, 3, 5, 10, 20, 40)
 
 @dataclass(frozen=True)
 class Axis:
-    """One setting's values in order, where to start, and how many values on each side of the best must be tried."""
+    """One setting's values in rising order, and where among them to start."""
 
     key: str
     values: Sequence[Any]
     start: int
-    reach: int = 1
 
 
 def axes_of(policy: Policy, scenario: Scenario, tune_steps: bool) -> list[Axis]:
     """What is left open: a k, or FedCS's deadline, that was not given, and the local steps if asked."""
     axes = [Axis("local_steps", STEPS, STEPS.index(5))] if tune_steps else []
     if isinstance(policy, FixedCount) and policy.k is None:
-        is_baseline = isinstance(policy, Static) and not tune_steps
-        axes.append(Axis("k", KS, KS.index(15), reach=2 if is_baseline else 1))
+        axes.append(Axis("k", KS, KS.index(15)))
     if isinstance(policy, FedCS) and policy.deadline is None:
         near_s = scenario.compute_time + float(delay_s(0, scenario.bandwidth, scenario.update_size))
         axes.append(Axis("deadline", [float(f"{near_s * factor:.3g}") for factor in DEADLINES], 2))
@@ -41,13 +39,24 @@ def axes_of(policy: Policy, scenario: Scenario, tune_steps: bool) -> list[Axis]:
 
 
 def walk(axes: Sequence[Axis], rounds_at: Callable[[dict[str, Any]], pd.DataFrame]) -> list[pd.DataFrame]:
-    """The rounds of every setting tried on the way downhill, until the best one's neighbours are all worse."""
+    """The rounds of every setting tried on the way downhill, until the best one's neighbours are all worse.
+
+    With one axis, neighbours are two values on each side, as one may be worse by chance. While even the best
+    setting misses the target on some seed, ever larger values are tried.
+    """
     tried: dict[tuple[int, ...], pd.DataFrame] = {}
-    best = tuple(axis.start for axis in axes)
-    while untried := [point for point in dict.fromkeys([best, *_neighbours(best, axes)]) if point not in tried]:
+    merits: dict[tuple[int, ...], tuple[float, float]] = {}
+    best, reach = tuple(axis.start for axis in axes), 2 if len(axes) == 1 else 1
+    untried = list(dict.fromkeys([best, *_neighbours(best, axes, reach, reach)]))
+    while untried:
         for point in untried:
             tried[point] = rounds_at({axis.key: axis.values[at] for axis, at in zip(axes, point, strict=True)})
-        best = min(tried, key=lambda point: merit(outcomes(tried[point].assign(hold_rounds=1))))
+            merits[point] = merit(outcomes(tried[point].assign(hold_rounds=1)))
+        best = min(merits, key=merits.__getitem__)
+        untried = [point for point in _neighbours(best, axes, reach, reach) if point not in tried]
+        if not untried and merits[best][0] > 0:
+            larger = (point for point in _neighbours(best, axes, 0, len(KS)) if point not in tried)
+            untried = sorted(larger, key=sum)[:1]
     return list(tried.values())
 
 
@@ -56,7 +65,7 @@ def merit(each: pd.DataFrame) -> tuple[float, float]:
     return 1 - each.reached.mean(), each.time_s.mean() if each.reached.any() else -each.accuracy.mean()
 
 
-def _neighbours(point: tuple[int, ...], axes: Sequence[Axis]) -> Iterator[tuple[int, ...]]:
+def _neighbours(point: tuple[int, ...], axes: Sequence[Axis], down: int, up: int) -> Iterator[tuple[int, ...]]:
     for number, (at, axis) in enumerate(zip(point, axes, strict=True)):
-        for near in range(max(at - axis.reach, 0), min(at + axis.reach + 1, len(axis.values))):
+        for near in range(max(at - down, 0), min(at + up + 1, len(axis.values))):
             yield (*point[:number], near, *point[number + 1 :])

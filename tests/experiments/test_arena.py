@@ -19,6 +19,14 @@ def test_the_walk_finds_the_bottom_and_passes_over_settings_that_miss():
     assert len(tried) < 40
 
 
+def test_the_walk_goes_on_past_a_stretch_of_misses():
+    def rounds_at(setting):
+        row = {"policy": str(setting["k"]), "seed": 0, "round": 1, "k": 1, "status": "", "target": 0.5}
+        return pd.DataFrame([row | {"accuracy": float(setting["k"] >= 7), "elapsed_s": setting["k"]}])
+
+    assert sorted(pd.concat(walk([Axis("k", range(13), 1)], rounds_at)).elapsed_s) == list(range(10))
+
+
 def test_standings_by_hand():
     times = {("a", "static"): [100, 200], ("a", "mine"): [50, 100], ("b", "static"): [10, 10], ("b", "mine"): [10, 40]}
     rows = [(*key, seed, time_s) for key, own in times.items() for seed, time_s in enumerate(own)]
