@@ -17,7 +17,7 @@ notebooks: .venv/installed
 arena: .venv/installed
 	$(BIN)/powertrip arena --out figures/arena/selection.csv
 	$(BIN)/powertrip arena --out figures/arena/ablation.csv --policy frontier \
-		$(foreach change,pressure=0 balance=false breadth=0 fill=true reweight=true,--policy frontier:$(change))
+		$(foreach change,pressure=0 balance=false fill=true reweight=true,--policy frontier:$(change))
 	$(BIN)/powertrip arena --out figures/arena/options.csv --tune-steps --policy frontier:fill=true,reweight=true \
 		$(foreach seed,0 1 2 3 4,--seed $(seed))
 

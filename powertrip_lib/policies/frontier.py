@@ -15,7 +15,6 @@ from powertrip_lib.world.work import Work
 CANDIDATES = 256  # the quickest sites; the search's cost grows with the square of this
 PROGRESS = 0.002  # the least rise of the best accuracy that counts
 STUCK = 0.88  # a round without progress multiplies the room above the bar by this
-MOST_LIKENESS = 1.1  # sites of unusually broad data can score a little over 1
 
 
 class Frontier(Policy):
@@ -28,7 +27,7 @@ class Frontier(Policy):
 
     Args:
         pressure: the bar's height when accuracy is at the target.
-        noise, breadth: weights of the likeness.
+        noise: how much the likeness favours more sites for their own sake.
         balance: leave out sites that are under the deadline but would skew the set.
         fill: beyond selection. Every site takes as many steps as it can before the deadline, and the updates
             are normalised by their steps (FedNova; Wang et al., 2020).
@@ -41,7 +40,6 @@ class Frontier(Policy):
     name: ClassVar[str] = "frontier"
     pressure: Share = 0.85
     noise: NonNegative = 1.0
-    breadth: NonNegative = 0.3
     balance: bool = True
     fill: bool = False
     reweight: bool = False
@@ -49,9 +47,9 @@ class Frontier(Policy):
     def select(self, view: View) -> np.ndarray:
         bar, pooled = self._bar(view), view.scenario.work == "pooled"
         order = rank(view, "fastest")[:CANDIDATES]
-        likeness = Likeness(view.labels, view.power if pooled else view.samples, order, self.noise, self.breadth)
+        likeness = Likeness(view.labels, view.power if pooled else view.samples, order, self.noise)
         chosen, best, best_worth, count = np.zeros(len(order), bool), order[:1], -np.inf, 0
-        while count < len(order) and (best_worth <= 0 or view.own_s[order[count]] * best_worth < MOST_LIKENESS - bar):
+        while count < len(order) and (best_worth <= 0 or view.own_s[order[count]] * best_worth < 1 - bar):
             admitted, count = count, min(count + 1 + count // 16, len(order))
             chosen[admitted:count] = True
             if self.balance and not pooled:  # pooled sites all speed the round up

@@ -6,25 +6,18 @@ REWEIGHT_STEPS = 3  # more would fit the labels better, but rest the average on 
 
 
 class Likeness:
-    """Scores sets out of some candidate sites. All the sites together score about 1.
+    """Scores sets out of some candidate sites, from 0 to 1, as coverage times size.
 
-    The score is the product of three things:
-    - coverage: the squared Bhattacharyya coefficient between the set's mix of labels and the whole's. A set that
-      lacks labels making up a fifth of the whole has at most 0.8, which is about the accuracy that it can reach.
-    - size: `k / (k + noise)`, as an average of few updates is noisy.
-    - breadth, to the power `breadth`: the sites' mean coverage each alone, relative to all sites'. A site with
-      one label learns it in a step, and wastes the rest of its round.
+    Coverage is the squared Bhattacharyya coefficient between the set's mix of labels and the whole's. A set that
+    lacks labels making up a fifth of the whole has at most 0.8, which is about the accuracy that it can reach.
+    Size is `k / (k + noise)`, as an average of few updates is noisy.
     """
 
-    def __init__(
-        self, labels: np.ndarray, weight: np.ndarray, candidates: np.ndarray, noise: float, breadth: float
-    ) -> None:
-        self.whole, self.noise, self.breadth = labels.sum(axis=0) / labels.sum(), noise, breadth
-        shares = labels / np.maximum(labels.sum(axis=1, keepdims=True), 1)
-        alone = self._coverage(shares)
-        # A row for each candidate, which add up over a set: [its part of each label..., its breadth, 1]
-        own = [(shares * weight[:, np.newaxis])[candidates], alone[candidates] / alone[alone > 0].mean()]
-        self.rows = np.column_stack([*own, np.ones(len(candidates))])
+    def __init__(self, labels: np.ndarray, weight: np.ndarray, candidates: np.ndarray, noise: float) -> None:
+        self.root_of_whole, self.noise = np.sqrt(labels.sum(axis=0) / labels.sum()), noise
+        shares = labels[candidates] / labels[candidates].sum(axis=1, keepdims=True)
+        # A row for each candidate, which add up over a set: [its part of each label..., 1]
+        self.rows = np.column_stack([shares * weight[candidates, np.newaxis], np.ones(len(candidates))])
 
     def score(self, chosen: np.ndarray) -> float:
         """The score of the candidates marked in `chosen`."""
@@ -41,12 +34,9 @@ class Likeness:
             chosen[scores.argmax()] ^= True
 
     def _scores(self, sums: np.ndarray) -> np.ndarray:
-        sums = np.maximum(sums, 0)
-        k = np.maximum(sums[..., -1], 1e-9)
-        return self._coverage(sums[..., :-2]) * k / (k + self.noise) * (sums[..., -2] / k) ** self.breadth
-
-    def _coverage(self, counts: np.ndarray) -> np.ndarray:
-        return (np.sqrt(counts) @ np.sqrt(self.whole)) ** 2 / np.maximum(counts.sum(axis=-1), 1e-12)
+        counts, k = np.maximum(sums[..., :-1], 0), np.maximum(sums[..., -1], 1e-9)
+        coverage = (np.sqrt(counts) @ self.root_of_whole) ** 2 / np.maximum(counts.sum(axis=-1), 1e-12)
+        return coverage * k / (k + self.noise)
 
 
 def corrected_weights(labels: np.ndarray, sites: np.ndarray, weight: np.ndarray) -> np.ndarray:

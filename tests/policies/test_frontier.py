@@ -16,13 +16,12 @@ def sites(run):
 
 def test_likeness_by_hand():
     labels = np.array([[40, 0], [40, 0], [0, 10], [5, 5]])  # the whole is 85% and 15%
-    plain = Likeness(labels, labels.sum(axis=1), np.arange(4), noise=0, breadth=0)
+    plain = Likeness(labels, labels.sum(axis=1), np.arange(4), noise=0)
     assert [
         plain.score(np.array(chosen, bool)) for chosen in ([1, 1, 0, 0], [0, 0, 1, 0], [1, 1, 1, 1])
     ] == pytest.approx([0.85, 0.15, 1])
-    alone = np.array([0.85, 0.85, 0.15, (0.425**0.5 + 0.075**0.5) ** 2])
-    full = Likeness(labels, labels.sum(axis=1), np.arange(4), noise=2, breadth=0.5)
-    assert full.score(np.array([1, 1, 0, 0], bool)) == pytest.approx(0.85 * 2 / 4 * (0.85 / alone.mean()) ** 0.5)
+    noisy = Likeness(labels, labels.sum(axis=1), np.arange(4), noise=2)
+    assert noisy.score(np.array([0, 0, 0, 1], bool)) == pytest.approx((0.425**0.5 + 0.075**0.5) ** 2 / 3)
 
 
 def test_it_starts_with_quick_sites_and_pays_for_a_rare_label_only_later(scripted, sites_file):
