@@ -19,7 +19,7 @@ arena: .venv/installed
 	$(BIN)/powertrip arena --out figures/arena/ablation.csv --policy frontier \
 		$(foreach change,pressure=0 balance=false fill=true reweight=true,--policy frontier:$(change))
 	$(BIN)/powertrip arena --out figures/arena/options.csv --tune-steps --policy frontier:fill=true,reweight=true \
-		$(foreach seed,0 1 2 3 4,--seed $(seed))
+		$(foreach seed,0 1 2 3,--seed $(seed))
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks/explore.ipynb --ServerApp.root_dir="$(CURDIR)" --allow-root
