@@ -7,7 +7,6 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -20,7 +19,7 @@ SITES = "Number of sites, k"
 def axes(ax: Axes | None, x: str = "", y: str = "", height: float = 3.9, grid: Any = "y") -> Axes:
     """The given axes or new ones, labelled and styled."""
     ax = ax or plt.figure(figsize=(7.4, height), layout="constrained").add_subplot()
-    sns.despine(ax=ax)
+    ax.spines[["top", "right"]].set_visible(False)
     ax.set(xlabel=literal(x), ylabel=literal(y), axisbelow=True)
     if grid:
         ax.grid(axis=grid, color="#E8E8E8")
@@ -34,6 +33,8 @@ def literal(text: object) -> str:
 
 def shades(count: int) -> Sequence[Any]:
     """Colours for a rising series, such as numbers of sites."""
+    import seaborn as sns  # slow to import, and most figures do without it
+
     return sns.color_palette("viridis_r", count + 1)[1:]
 
 
