@@ -62,6 +62,8 @@ def redraw_ms(scenario: Scenario) -> dict[str, float]:
 if __name__ == "__main__":
     if "--record" in sys.argv:
         record()
-    print(pd.DataFrame({name: errors(Scenario().replace(**keys)) for name, keys in CASES.items()}).T.round(3).to_string())
+    print(
+        pd.DataFrame({name: errors(Scenario().replace(**keys)) for name, keys in CASES.items()}).T.round(3).to_string()
+    )
     settings = {"constant": Scenario(), "shifting, pooled": Scenario(power="shifting", work="pooled")}
     print(pd.DataFrame({name: redraw_ms(scenario) for name, scenario in settings.items()}).T.round())

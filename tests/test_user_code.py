@@ -60,7 +60,8 @@ def test_own_code_trains_in_workers_is_reused_and_is_retrained_after_any_edit(tm
 def test_a_cells_code_has_the_same_digest_until_something_that_it_uses_changes():
     cell = {"__name__": "__main__"}
     exec(
-        "import torch\nmu = 0.1\nother = 1\n@torch.no_grad()\ndef helper(x): return mu * x\ndef loss(x): return [helper(v) for v in x]",
+        "import torch\nmu = 0.1\nother = 1\n@torch.no_grad()\ndef helper(x): return mu * x\n"
+        "def loss(x): return [helper(v) for v in x]",
         cell,
     )
     before = code_digest(cell["loss"])
