@@ -5,6 +5,7 @@ from typing import Any
 
 from powertrip_lib.errors import unknown
 from powertrip_lib.lessons import costs, policies, selection
+from powertrip_lib.lessons.hints import BLANK
 
 __all__ = ["check"]
 _CHECKS = costs.CHECKS | selection.CHECKS | policies.CHECKS
@@ -19,8 +20,8 @@ def check(exercise: str, answer: Any) -> None:
     if exercise not in _CHECKS:
         raise unknown("exercise", exercise, _CHECKS)
     try:
-        hint = "Replace the ... with your answer." if isinstance(answer, EllipsisType) else _CHECKS[exercise](answer)
+        hint = BLANK if isinstance(answer, EllipsisType) else _CHECKS[exercise](answer)
     except Exception as error:  # the learner's code may do anything
         blank = "ellipsis" in str(error).lower()
-        hint = "Replace the ... with your answer." if blank else f"Your answer raised {type(error).__name__}: {error}"
+        hint = BLANK if blank else f"Your answer raised {type(error).__name__}: {error}"
     print(f"Not yet. {hint}" if hint else "Right.")

@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
+BLANK = "Replace the ... with your answer."
+
 
 def hint(answer: Any, right: Any, mistakes: Sequence[tuple[Any, str]], otherwise: str, within: float = 0.005) -> str:
     """Nothing if the answer is right; else the hint of the mistake that it matches, or `otherwise`."""
+    if answer is ...:
+        return BLANK
     if answer is None:
         return "Your function returns nothing: add a return."
     for value, text in [(right, ""), *mistakes]:

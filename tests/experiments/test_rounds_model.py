@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from powertrip_lib import best_k, summarise
+from powertrip_lib import Static, best_k, compare, summarise
 from powertrip_lib.experiments.rounds_model import RoundsModel, recorded_models, stand_in
 from powertrip_lib.paper.profile import committed_folder
 from powertrip_lib.scenario import Scenario
@@ -34,4 +34,5 @@ def test_the_estimate_matches_real_runs_that_it_was_not_fitted_to():
     real_s = summarise(runs).set_index("k").mean_s
     estimated_s = pd.concat([Estimate(Scenario(), 1, seed).valley for seed in set(runs.seed)], axis=1).mean(axis=1)
     assert (estimated_s[real_s.index] / real_s - 1).abs().median() < 0.15
-    assert real_s[estimated_s[real_s.index].idxmin()] < 1.1 * real_s[best_k(runs)]
+    suggested = compare(Scenario(), [Static(k=int(estimated_s.idxmin()))], set(runs.seed), jobs=1)
+    assert summarise(suggested).mean_s[0] < 1.1 * real_s[best_k(runs)]
