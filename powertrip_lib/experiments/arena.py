@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from powertrip_lib.errors import unknown
-from powertrip_lib.experiments.hindsight import axes_of, merit, walk
+from powertrip_lib.experiments.hindsight import axes_of, walk
 from powertrip_lib.experiments.runner import Runner
-from powertrip_lib.experiments.statistics import bound_of, interval, outcomes
+from powertrip_lib.experiments.statistics import bound_of, interval, merit, outcomes
 from powertrip_lib.experiments.sweep import Source, Sweep, training_source
 from powertrip_lib.paths import PROJECT
 from powertrip_lib.policies.base import Policy

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from powertrip_lib.experiments.statistics import outcomes
+from powertrip_lib.experiments.statistics import merit, outcomes
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.policies.fedcs import FedCS
 from powertrip_lib.policies.fixed_count import FixedCount
@@ -58,11 +58,6 @@ def walk(axes: Sequence[Axis], rounds_at: Callable[[dict[str, Any]], pd.DataFram
             larger = (point for point in _neighbours(best, axes, 0, len(KS)) if point not in tried)
             untried = sorted(larger, key=sum)[:1]
     return list(tried.values())
-
-
-def merit(each: pd.DataFrame) -> tuple[float, float]:
-    """Less is better, as in Eq. 9: first the share of runs that missed, then the mean time."""
-    return 1 - each.reached.mean(), each.time_s.mean() if each.reached.any() else -each.accuracy.mean()
 
 
 def _neighbours(point: tuple[int, ...], axes: Sequence[Axis], down: int, up: int) -> Iterator[tuple[int, ...]]:

@@ -142,6 +142,11 @@ def only(runs: pd.DataFrame, policy: str) -> pd.DataFrame:
     return runs[runs.policy == matching[0]]
 
 
+def merit(each: pd.DataFrame) -> tuple[float, float]:
+    """Less is better, as in Eq. 9: first the share of runs that missed, then the mean time."""
+    return 1 - each.reached.mean(), each.time_s.mean() if each.reached.any() else -each.accuracy.mean()
+
+
 def best_k(runs: pd.DataFrame) -> int:
     """k* (Eq. 9) among the static runs of one scenario: the least mean time of a k that always arrives.
 
@@ -155,6 +160,5 @@ def best_k(runs: pd.DataFrame) -> int:
     static = each[each.policy.str.fullmatch(r"static:k=\d+")]
     if static.empty or static.duplicated(["policy", "seed"]).any():
         raise InputError("k* needs runs of Static(k=...) in one scenario.")
-    means = static.groupby("policy", sort=False)[["reached", "time_s", "accuracy"]].mean()
-    ranked = means.sort_values(["reached", "time_s"], ascending=[False, True])
-    return int((ranked.index[0] if means.reached.any() else means.accuracy.idxmax()).removeprefix("static:k="))
+    label, _ = min(static.groupby("policy", sort=False), key=lambda labelled: merit(labelled[1]))
+    return int(label.removeprefix("static:k="))

@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from powertrip_lib.experiments.statistics import interval
 from powertrip_lib.planner.wording import duration_unit
 from powertrip_lib.plots.palette import BLUE, INK, LIGHT, ORANGE, RED
-from powertrip_lib.plots.style import axes, literal, whiskers
+from powertrip_lib.plots.style import axes, literal, panels, whiskers
 
 SHOWN_SITES = 30
 _MEASURES = {"energy_kwh": "Energy (kWh)", "cost_usd": "Money (USD)", "carbon_kg": "Carbon (kg CO2e)"}
@@ -46,14 +46,11 @@ def planned_round(per_site: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def frontiers(frontier: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The job's time against each measure, side by side in the place of `ax`."""
-    ax = axes(ax, height=3.4)
-    figure, place = ax.figure, ax.get_subplotspec()
-    assert place is not None
-    ax.remove()
     size, unit = duration_unit(frontier.time_s.min())
-    columns = place.subgridspec(1, frontier.measure.nunique())
-    for column, (measure, own) in enumerate(frontier.groupby("measure", sort=False)):
-        ax = axes(figure.add_subplot(columns[column]), f"Time for the job ({unit})", _MEASURES[measure])
+    groups = frontier.groupby("measure", sort=False)
+    columns = panels(ax, len(groups), height=3.4)
+    for panel, (measure, own) in zip(columns, groups, strict=True):
+        ax = axes(panel, f"Time for the job ({unit})", _MEASURES[measure])
         time = own.time_s / size
         ax.step(time, own[measure], "o-", where="post", color=BLUE, markersize=4, linewidth=1)
         ax.plot(time.iloc[0], own[measure].iloc[0], "o", color=RED)
@@ -65,7 +62,7 @@ def frontiers(frontier: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.margins(0.1)
         ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         ax.tick_params(labelsize=8)
-    return ax
+    return columns[-1]
 
 
 def hourly_sites(hourly: pd.DataFrame, ax: Axes | None = None) -> Axes:

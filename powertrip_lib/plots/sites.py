@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from powertrip_lib.plots.palette import BLUE, GREY, INK, LIGHT, ORANGE, RED
-from powertrip_lib.plots.style import SITES, axes, literal
+from powertrip_lib.plots.style import SITES, axes, literal, panels
 from powertrip_lib.units import MILE_M
 
 
@@ -37,17 +37,14 @@ def selected_sites(sites: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def rankings(sites: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """`selected_sites` side by side for each `ranking`, in the place of `ax`."""
-    ax = axes(ax, height=3.5)
-    figure, place = ax.figure, ax.get_subplotspec()
-    assert place is not None
-    ax.remove()
-    columns = place.subgridspec(1, sites.ranking.nunique())
-    for column, (ranking, own) in enumerate(sites.groupby("ranking", sort=False)):
-        ax = selected_sites(own.reset_index(drop=True), figure.add_subplot(columns[column]))
+    groups = sites.groupby("ranking", sort=False)
+    columns = panels(ax, len(groups), height=3.5)
+    for panel, (ranking, own) in zip(columns, groups, strict=True):
+        ax = selected_sites(own.reset_index(drop=True), panel)
         ax.set_title(literal(ranking).replace("_", " "), fontsize=10)
         ax.label_outer()
-    ax.legend(frameon=False, fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
-    return ax
+    columns[-1].legend(frameon=False, fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
+    return columns[-1]
 
 
 def round_timeline(sites: pd.DataFrame, ax: Axes | None = None) -> Axes:

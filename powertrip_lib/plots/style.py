@@ -26,6 +26,16 @@ def axes(ax: Axes | None, x: str = "", y: str = "", height: float = 3.9, grid: A
     return ax
 
 
+def panels(ax: Axes | None, count: int, height: float) -> list[Axes]:
+    """New axes side by side, in the place of `ax` or in a new figure."""
+    ax = axes(ax, height=height)
+    figure, place = ax.figure, ax.get_subplotspec()
+    assert place is not None
+    ax.remove()
+    columns = place.subgridspec(1, count)
+    return [figure.add_subplot(columns[column]) for column in range(count)]
+
+
 def literal(text: object) -> str:
     """Text that matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
