@@ -40,5 +40,5 @@ bench: .venv/installed
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) --editable ".[dev,dask]"
+	$(INSTALL) --editable ".[dev,dask,flower,llm]"
 	touch $@

@@ -4,9 +4,10 @@ import gzip
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,12 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     raw = inert.to_csv(index=False, lineterminator="\n", float_format="%.10g").encode()
     with atomic(path) as partial:
         partial.write_bytes(gzip.compress(raw, mtime=0) if path.suffix == ".gz" else raw)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write named arrays atomically, as an .npz file."""
+    with atomic(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def digest(*parts: object) -> str:

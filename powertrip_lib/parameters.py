@@ -15,8 +15,11 @@ from powertrip_lib.policies import as_policy
 from powertrip_lib.readers.yaml_file import read_yaml
 from powertrip_lib.scenario import Scenario, WorkloadName
 from powertrip_lib.settings import Bytes, Count, Settings, Whole
+from powertrip_lib.user_code import origin
+from powertrip_lib.workloads.own import Workload
 
 FORMAT_VERSION = 1
+_PATH_KEYS = ("sites_file", "text")  # in a file, relative to that file
 _AS_LIST = BeforeValidator(lambda given: given if isinstance(given, list | tuple | range) else [given])
 _ONCE_EACH = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
 _RISING = AfterValidator(lambda values: tuple(sorted(set(values))))
@@ -90,16 +93,27 @@ def load_parameters(
 
 def write_scenario(path: Path, scenario: Scenario, **study: Any) -> None:
     """Write a file that `powertrip run` and papermill's `-f` accept."""
-    values = {"format_version": FORMAT_VERSION} | scenario.changes() | study
-    if scenario.sites_file:
-        values["sites_file"] = str(scenario.sites_file.resolve())
+    values = {"format_version": FORMAT_VERSION} | portable(scenario) | study
     write_text(path, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+
+def portable(scenario: Scenario) -> dict[str, Any]:
+    """The scenario's changes in a form that gives the same scenario in another process and folder."""
+    values = scenario.changes()
+    for key in values:
+        value = getattr(scenario, key)
+        if key in _PATH_KEYS or (key in ("base_model", "gpu_curve") and Path(value).exists()):
+            values[key] = str(Path(value).resolve())
+        elif callable(value) or isinstance(value, Workload):
+            values[key] = origin(value, key)
+    return values
 
 
 def _read(path: Path) -> dict[str, Any]:
     values = read_yaml(path)
-    if isinstance(values.get("sites_file"), str):
-        values["sites_file"] = path.parent / Path(values["sites_file"]).expanduser()
+    for key in _PATH_KEYS:
+        if isinstance(values.get(key), str):
+            values[key] = path.parent / Path(values[key]).expanduser()
     try:
         return _current(values)
     except InputError as error:

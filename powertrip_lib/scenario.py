@@ -10,6 +10,7 @@ from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.settings import (
     BitsPerSecond,
     Bytes,
+    BytesOrAuto,
     Count,
     NonNegative,
     Positive,
@@ -19,7 +20,9 @@ from powertrip_lib.settings import (
 )
 from powertrip_lib.user_code import load_named, names_a_file
 from powertrip_lib.workloads.catalogue import WORKLOADS, Spec
+from powertrip_lib.workloads.corpus import Corpus
 from powertrip_lib.workloads.own import Workload
+from powertrip_lib.workloads.pretrained import Adapter
 
 MAX_SITES = 100_000
 TRACE_SOURCES = ("generated", "google", "google_measured")
@@ -80,7 +83,11 @@ def _follows(rule: Callable[[dict[str, Any]], object]) -> Any:
 
 
 def _of_workload(key: str) -> Any:
-    return _follows(lambda above: _spec(above["workload"]).default(key, above["model"]))
+    return _follows(lambda above: getattr(_spec(above["workload"]), key))
+
+
+def _if_diloco(value: object, otherwise: object) -> Any:
+    return _follows(lambda above: value if above["algorithm"] == "diloco" else otherwise)
 
 
 class Scenario(Settings):
@@ -96,22 +103,37 @@ class Scenario(Settings):
 
     workload: AnyWorkload = "digits"
     model: Literal["small", "reference"] = "small"
-    split: Literal["iid", "dirichlet", "writer", "role", "speaker"] = _of_workload("split")
+    split: Literal["iid", "dirichlet", "writer", "role", "speaker", "passage", "source"] = _of_workload("split")
     dirichlet_alpha: Positive = _of_workload("dirichlet_alpha")
     samples_per_site: Count | None = _of_workload("samples_per_site")
     held_out_samples: Count = _of_workload("held_out_samples")
-    learning_rate: Positive = _of_workload("learning_rate")
+    algorithm: Literal["fedavg", "diloco"] = "fedavg"
+    optimiser: Literal["sgd", "adamw"] = _follows(
+        lambda above: "adamw" if above["algorithm"] == "diloco" else _spec(above["workload"]).optimiser
+    )
+    learning_rate: Positive = _follows(lambda above: _spec(above["workload"]).rate(above["model"], above["optimiser"]))
+    outer_rate: Positive = _if_diloco(0.7, 1.0)
+    outer_momentum: Annotated[Share, Field(lt=1)] = _if_diloco(0.9, 0.0)
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    accumulation: Count = 1
+    target_loss: Positive | None = None
     target_accuracy: Annotated[Positive, Field(le=1)] = _of_workload("target_accuracy")
     max_rounds: Count = _of_workload("max_rounds")
     hold_rounds: Count = 1
     stop_at_target: bool = True
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
 
+    base_model: Annotated[str, Field(min_length=1)] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    text: Path | None = None
+    context_tokens: Annotated[Count, Field(le=131_072)] = 64
+    lora_rank: Annotated[Count, Field(le=1024)] = 8
+    qlora: bool = False
+
     local_loss: OwnFunction = None
     aggregation: OwnFunction = None
 
     work: Literal["per_site", "pooled"] = "per_site"
-    local_steps: Count = 5
+    local_steps: Count = _if_diloco(50, 5)
     local_epochs: Positive | None = None
     batch_size: Count = _of_workload("batch_size")
     global_batch: Count = 400
@@ -128,8 +150,13 @@ class Scenario(Settings):
     power: PowerSource = _follows(lambda above: "table" if above["sites_file"] else "uniform")
     shift_time: Seconds = 60.0
     gpus_per_site: Count | None = None
+    gpu_curve: str | None = None
+    host_power_w: NonNegative = 200.0
 
-    update_size: Bytes = 1.5e9
+    update_size: BytesOrAuto = 1.5e9
+    compression: Literal["none", "fp16", "int8", "top_k"] = "none"
+    top_k_share: Annotated[Share, Field(gt=0)] = 0.01
+    error_feedback: bool = True
     signal_speed_m_per_s: Positive = 2e8
     broadcast: bool = False
     aggregator_bandwidth: BitsPerSecond | None = None
@@ -160,12 +187,26 @@ class Scenario(Settings):
         """What the catalogue says of the workload."""
         return _spec(self.workload)
 
+    @property
+    def corpus(self) -> Corpus | None:
+        """The text of a language model."""
+        return Corpus(self.base_model, self.text, self.context_tokens) if self.workload == "llm" else None
+
+    @property
+    def adapter(self) -> Adapter | None:
+        """What is trained of a language model."""
+        return Adapter(self.base_model, self.lora_rank, self.qlora) if self.workload == "llm" else None
+
     def changes(self) -> dict[str, Any]:
         """The keys that make this scenario out of the default one, as a file would give them."""
-        decided = ("workload", "model", "work", "sites_file")  # other defaults follow these
-        plain = Scenario(**self.model_dump(include=set(decided))).model_dump(mode="json")
-        plain |= Scenario().model_dump(mode="json", include=set(decided))
-        return {key: value for key, value in self.model_dump(mode="json").items() if value != plain[key]}
+        found, deciding, plain = {}, {}, Scenario().model_dump(mode="json")
+        for key, value in self.model_dump(mode="json").items():
+            if value != plain[key]:
+                found[key] = value
+                if key in _DECIDING:
+                    deciding[key] = getattr(self, key)
+                    plain = Scenario(**deciding).model_dump(mode="json")
+        return found
 
     def _idle_keys(self) -> dict[str, str]:
         return {key: reason for key, (reason, is_idle) in _IDLE_WHEN.items() if is_idle(self)}
@@ -177,8 +218,8 @@ class Scenario(Settings):
                 raise InputError(f"{key} has no effect {reason}; leave it out")
         if self.split not in self.spec.splits:
             raise InputError(f"split: {self.workload} can be split by {', '.join(self.spec.splits)}")
-        if self.spec.network == "own" and self.model != "small":
-            raise InputError("model: your own workload brings its own model; leave this key out")
+        if self.spec.network in ("own", "llm") and self.model != "small":
+            raise InputError("model: this workload brings its own model; leave this key out")
         if self.work == "pooled" and self.local_epochs:
             raise InputError("local_epochs: pooled work gives all sites the same steps; use local_steps")
         if self.power == "table" and not self.sites_file:
@@ -191,7 +232,16 @@ class Scenario(Settings):
         return self
 
 
+_DECIDING = ("workload", "model", "algorithm", "optimiser", "work", "sites_file")  # other defaults follow these
 _IDLE_WHEN: Mapping[str, tuple[str, Callable[[Scenario], object]]] = {
+    **dict.fromkeys(
+        ("base_model", "text", "context_tokens", "lora_rank", "qlora"),
+        ("unless workload is llm", lambda s: s.workload != "llm"),
+    ),
+    **dict.fromkeys(
+        ("top_k_share", "error_feedback"), ("unless compression is top_k", lambda s: s.compression != "top_k")
+    ),
+    "target_accuracy": ("beside target_loss", lambda s: s.target_loss),
     "dirichlet_alpha": ("unless split is dirichlet", lambda s: s.split != "dirichlet"),
     "local_steps": ("beside local_epochs", lambda s: s.local_epochs),
     "batch_size": ("with pooled work, which has global_batch", lambda s: s.work == "pooled"),
@@ -204,5 +254,6 @@ _IDLE_WHEN: Mapping[str, tuple[str, Callable[[Scenario], object]]] = {
     "bandwidth": ("with sites_file or colocated", lambda s: s.sites_file or s.colocated),
     "aggregator_bandwidth": ("with colocated", lambda s: s.colocated),
     "shift_time": ("unless power is shifting", lambda s: s.power != "shifting"),
+    "host_power_w": ("without gpu_curve", lambda s: not s.gpu_curve),
     "balance_size": ("when alpha or beta is given", lambda s: (s.alpha, s.beta) != (None, None)),
 }

@@ -1,6 +1,6 @@
 """The base of every frozen, validated set of parameters, and the field types that carry units."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,6 +16,11 @@ def _not_boolean(value: object) -> object:
 
 
 Bytes = Annotated[float, BeforeValidator(SIZE.parse), PlainSerializer(SIZE.format)]
+BytesOrAuto = Annotated[
+    float | Literal["auto"],
+    BeforeValidator(lambda given: given if given == "auto" else SIZE.parse(given)),
+    PlainSerializer(lambda size: size if size == "auto" else SIZE.format(size)),
+]
 BitsPerSecond = Annotated[float, Field(gt=0), BeforeValidator(RATE.parse), PlainSerializer(RATE.format)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(DURATION.parse), PlainSerializer(DURATION.format)]
 Metres = Annotated[float, BeforeValidator(DISTANCE.parse), PlainSerializer(DISTANCE.format)]

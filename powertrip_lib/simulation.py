@@ -1,7 +1,7 @@
 """The round loop: profile, select, train, advance the clock, record."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from powertrip_lib.scenario import Scenario
 from powertrip_lib.world.work import Work, assign
 from powertrip_lib.world.world import World, build_world, round_s
 
-Watch = Callable[[Round], None]
+Watch = Callable[[Round], object]
 """Is shown each round as it ends, and may raise to stop the run."""
 Status = Literal["reached", "not reached", "diverged"]
 
@@ -44,11 +44,19 @@ class Run:
     hold_rounds: int
     site_names: tuple[str, ...]
     rounds: tuple[Round, ...]
+    target_loss: float | None = None  # if given, it is the target
+    gpu_energy_j: float | None = None  # what an NVIDIA GPU really used to train this run
+
+    @classmethod
+    def of(cls, scenario: Scenario, policy: Policy, seed: int, names: Sequence[str], rounds: Sequence[Round]) -> "Run":
+        """The run that consists of these rounds."""
+        target = scenario.target_accuracy, scenario.hold_rounds
+        return cls(policy.label, seed, *target, tuple(names), tuple(rounds), scenario.target_loss)
 
     @property
     def time_to_accuracy_s(self) -> float | None:
         """Simulated seconds until the target had been met for `hold_rounds` rounds in a row, if it ever was."""
-        done = arrival([past.accuracy for past in self.rounds], self.target_accuracy, self.hold_rounds)
+        done = _arrival(self.rounds, self)
         return done and sum(past.seconds for past in self.rounds[:done])
 
     @property
@@ -78,6 +86,18 @@ def arrival(accuracies: Iterable[float], target: float, hold_rounds: int) -> int
     return None
 
 
+def _arrival(rounds: Sequence[Round], aim: Run | Scenario) -> int | None:
+    if aim.target_loss is None:
+        return arrival((past.accuracy for past in rounds), aim.target_accuracy, aim.hold_rounds)
+    return arrival((-past.loss for past in rounds), -aim.target_loss, aim.hold_rounds)
+
+
+def is_over(scenario: Scenario, rounds: Sequence[Round]) -> bool:
+    """Whether a run ends after these rounds: at its target, at the round limit, or diverged."""
+    arrived = scenario.stop_at_target and _arrival(rounds[-scenario.hold_rounds :], scenario)
+    return bool(arrived or len(rounds) >= scenario.max_rounds or (rounds and not math.isfinite(rounds[-1].loss)))
+
+
 def simulate(
     world: World,
     labels: np.ndarray,
@@ -91,11 +111,11 @@ def simulate(
     rounds: list[Round] = []
     memory: dict[str, Any] = {}
     now_s = 0.0
-    for _ in range(scenario.max_rounds):
+    while not is_over(scenario, rounds):
         start_s = _wait_for(world, np.flatnonzero(samples), now_s, "No site")
         power = world.power.at(start_s)
         view = View(scenario, seed, world.sites, world.traffic, power, samples, labels, tuple(rounds), memory)
-        sites = _checked(policy.select(view), view, policy)
+        sites = selection(policy, view)
 
         sites = sites[samples[sites] > 0]
         start_s = _wait_for(world, sites, start_s, f"No site that {policy.label} selects")
@@ -108,11 +128,7 @@ def simulate(
         rounds.append(Round(work.sites, seconds, **vars(outcome), weighed=view.weighed))
         if watch:
             watch(rounds[-1])
-        recent = (past.accuracy for past in rounds[-scenario.hold_rounds :])
-        arrived = scenario.stop_at_target and arrival(recent, scenario.target_accuracy, scenario.hold_rounds)
-        if arrived or not math.isfinite(outcome.loss):
-            break
-    return Run(policy.label, seed, scenario.target_accuracy, scenario.hold_rounds, world.sites.names, tuple(rounds))
+    return Run.of(scenario, policy, seed, world.sites.names, rounds)
 
 
 def first_view(scenario: Scenario, seed: int = 0) -> View:
@@ -138,10 +154,10 @@ def _wait_for(world: World, sites: np.ndarray, now_s: float, subject: str) -> fl
     return start_s
 
 
-def _checked(selection: Any, view: View, policy: Policy) -> np.ndarray:
-    """The selection as site numbers."""
-    names = view.sites.names
-    chosen = np.ravel(selection if isinstance(selection, np.ndarray | int | str) else list(selection or ()))
+def selection(policy: Policy, view: View) -> np.ndarray:
+    """The sites that a policy selects, checked, as numbers."""
+    names, given = view.sites.names, policy.select(view)
+    chosen = np.ravel(given if isinstance(given, np.ndarray | int | str) else list(given or ()))
     where = f"in round {len(view.history) + 1}, {policy.label} selected"
     if not chosen.size:
         raise InputError(f"A round needs a site, but {where} none.")

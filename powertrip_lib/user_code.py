@@ -15,6 +15,7 @@ from powertrip_lib.files import digest, file_hash
 
 _INSTALLED = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
 _PACKAGE = Path(__file__).resolve().parent
+_origins: dict[int, str] = {}  # by id; `_run` keeps the objects alive
 
 
 def names_a_file(given: object) -> bool:
@@ -31,7 +32,15 @@ def load_named(given: str) -> Any:
     names = _run(path, file_hash(path))
     if name not in names:
         raise unknown(f"name in {file}:", name, (known for known in names if not known.startswith("_")))
+    _origins[id(names[name])] = f"{path}:{name}"
     return names[name]
+
+
+def origin(thing: object, what: str) -> str:
+    """The `file.py:name` that a user's object was loaded from, for another process to load it too."""
+    if id(thing) not in _origins:
+        raise InputError(f"{what}: another process has to load this. Put it in a file, and give 'my_file.py:name'.")
+    return _origins[id(thing)]
 
 
 @cache

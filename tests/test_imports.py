@@ -6,18 +6,23 @@ from powertrip_lib.paths import PROJECT
 
 # Each part may import only parts that come before it, and its own.
 ORDER = [
-    {"errors", "units", "settings", "randomness", "files", "paths", "downloads", "user_code", "scenario", "workloads"},
-    {"readers", "world"},
+    {"errors", "units", "settings", "randomness", "files", "paths", "downloads", "user_code", "scenario", "workloads"}
+    | {"extras"},
+    {"readers", "world", "cluster"},
     {"policies"},
     {"simulation"},
     {"training"},
     {"experiments", "planner"},
     {"parameters", "plots"},
+    {"flower"},
     {"paper"},
     {"widgets", "lessons"},
     {"cli", "__init__"},
 ]
-EXCEPTIONS = {("scenario", "parameters")}  # Scenario.from_profile, at the time of the call
+EXCEPTIONS = {
+    ("scenario", "parameters"),  # Scenario.from_profile, at the time of the call
+    ("workloads", "readers"),  # for readers.text alone
+}
 
 
 def test_imports_point_one_way():

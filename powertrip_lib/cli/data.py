@@ -17,7 +17,7 @@ TRACES = "google_power"
 
 def data(names: Annotated[list[str] | None, Argument(help="Data sets to fetch and prepare.")] = None) -> None:
     """List the data sets, or fetch some."""
-    known = [*WORKLOADS, TRACES]
+    known = [*(name for name in WORKLOADS if name != "llm"), TRACES]  # llm reads Shakespeare or the user's text
     for name in set(names or ()) - set(known):
         raise unknown("data set", name, known)
     for name in names or ():

@@ -1,6 +1,8 @@
 """`powertrip run`."""
 
 import json
+import math
+from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
@@ -8,6 +10,7 @@ from typer import Option
 
 from powertrip_lib.cli import options
 from powertrip_lib.cli.output import print_table
+from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, rounds_table, training_source
 from powertrip_lib.experiments.wording import describe, readable_summary
@@ -25,15 +28,18 @@ def run(
     settings: options.Changes = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    save: Annotated[Path | None, Option(metavar="DIR", help="Write the trained model of one run here.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print every round of every run.")] = False,
 ) -> None:
     """Train with some policies and compare their time-to-accuracy."""
     flags = {"policies": policy, "seeds": seed, "jobs": jobs, "scheduler": scheduler}
     given = options.run_parameters(file, profile, settings, **flags)
     plan = Sweep(given.scenario, {}, given.policies, given.seeds, given.site_counts)
+    if save and len(plan.policies) * len(plan.seeds) > 1:
+        raise InputError("--save keeps the model of one run; give one --policy and one --seed.")
     runner = Runner(given.jobs, given.scheduler)
     todo = plan.jobs(plan.search(training_source(runner)))
-    runs = runner.runs(todo)
+    runs = [runner.run_and_save(todo[0], save)] if save else runner.runs(todo)
     costs = [run_costs(job.scenario, job.policy, run).sum() for job, run in zip(todo, runs, strict=True)]
     if as_json:
         asked = {as_policy(label): label for label in given.policies}
@@ -43,6 +49,8 @@ def run(
         run_of = dict(zip(todo, runs, strict=True))
         table = plan.table(lambda jobs: [rounds_table(run_of[job]) for job in jobs], todo)
         print_table(readable_summary(table), describe(given.scenario, given.seeds))
+        if measured := [run.gpu_energy_j for run in runs if run.gpu_energy_j is not None]:
+            print(f"The GPU used {sum(measured) / 3600:.3g} Wh to train {len(measured)} of these runs.")
         if len(costs[0]):
             means = (
                 pd.DataFrame(costs).groupby(pd.Index([run.policy for run in runs], name="policy"), sort=False).mean()
@@ -60,11 +68,13 @@ def _as_json(label: str, run: Run, costs: pd.Series) -> dict[str, Any]:
         "reached": run.status == "reached",
         "time_to_accuracy_s": run.time_to_accuracy_s,
         **{name: costs.get(name) for name in MEASURES},
+        "gpu_energy_j": run.gpu_energy_j,
         "rounds": [
             {
                 "sites": [run.site_names[site] for site in r.sites],
                 "seconds": r.seconds,
                 "accuracy": r.accuracy,
+                "loss": r.loss if math.isfinite(r.loss) else None,
             }
             for r in run.rounds
         ],

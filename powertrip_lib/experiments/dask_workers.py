@@ -11,6 +11,7 @@ from typing import Any
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.job import Execution, Job
 from powertrip_lib.experiments.store import Rounds, Store
+from powertrip_lib.extras import require
 from powertrip_lib.simulation import Run
 from powertrip_lib.training.recipe import resolve_device
 from powertrip_lib.workloads.federation import Federation
@@ -56,14 +57,13 @@ class DaskWorkers:
                 if about != (wanted := expected.pop(number)):
                     differing = ", ".join(key for key in wanted if about.get(key) != wanted[key])
                     raise InputError(f"A worker differs from this computer in: {differing}. Install the same.")
-                store.put(rounds, about)
+                store.put(rounds, about, run.gpu_energy_j)
                 yield number, run
 
     def _connect(self) -> Any:
-        try:
-            from dask.distributed import Client
-        except ImportError:
-            raise InputError('scheduler needs Dask. In the checkout, run: pip install ".[dask]"') from None
+        require("dask")
+        from dask.distributed import Client
+
         try:
             client = Client(self.address, timeout=CONNECT_S, set_as_default=False)
         except (OSError, ValueError):

@@ -12,6 +12,7 @@ from powertrip_lib.policies.fedcs import FedCS
 from powertrip_lib.policies.fixed_count import FixedCount
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.world.links import delay_s
+from powertrip_lib.world.update import update_bytes
 
 KS = (2, 3, 5, 7, 10, 15, 20, 25, 30, 40, 50, 70, 100)
 DEADLINES = tuple(1.1 * 1.2**step for step in range(13))  # times what a near site at full power needs
@@ -33,7 +34,7 @@ def axes_of(policy: Policy, scenario: Scenario, tune_steps: bool) -> list[Axis]:
     if isinstance(policy, FixedCount) and policy.k is None:
         axes.append(Axis("k", KS, KS.index(15)))
     if isinstance(policy, FedCS) and policy.deadline is None:
-        near_s = scenario.compute_time + float(delay_s(0, scenario.bandwidth, scenario.update_size))
+        near_s = scenario.compute_time + float(delay_s(0, scenario.bandwidth, update_bytes(scenario)))
         axes.append(Axis("deadline", [float(f"{near_s * factor:.3g}") for factor in DEADLINES], 2))
     return axes
 

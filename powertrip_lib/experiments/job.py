@@ -6,15 +6,16 @@ and that a resumed run meets its checkpoint with the policy's state exactly as i
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from powertrip_lib.cluster.nvml import gpu_energy
 from powertrip_lib.experiments.store import Rounds, Store
 from powertrip_lib.files import digest
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.simulation import Outcome, Run, Watch, simulate
-from powertrip_lib.training.recipe import Recipe
+from powertrip_lib.training.recipe import Recipe, gpu_uuid
 from powertrip_lib.workloads.federation import Federation, federate
 from powertrip_lib.world.work import Work
 from powertrip_lib.world.world import World, build_world
@@ -60,19 +61,28 @@ class Execution:
         self._works: list[Work] = []
         self._trainer: Trainer | None = None
         self._checkpoint: list[str] = []
+        self._resumed = False
         self._checkpoint_time = time.monotonic()
 
     def replay(self) -> Run:
         """The run from stored rounds alone, or `Untrained`."""
-        return simulate(self.world, self.federation.labels, self.job.policy, self.job.seed, self._recall)
+        return self._stored(simulate(self.world, self.federation.labels, self.job.policy, self.job.seed, self._recall))
 
     def run(self, watch: Watch | None = None) -> Run:
         """The run, training and storing what is new."""
-        result = simulate(self.world, self.federation.labels, self.job.policy, self.job.seed, self._obtain, watch)
+        with gpu_energy(gpu_uuid(self.recipe.device)) as energy:
+            result = simulate(self.world, self.federation.labels, self.job.policy, self.job.seed, self._obtain, watch)
         if self._trainer:
-            self.store.put(self.rounds, self.about)
+            self.store.put(self.rounds, self.about, None if self._resumed else energy.joules)
             self._move_checkpoint([])
-        return result
+        return self._stored(result)
+
+    def final_trainer(self) -> "Trainer":
+        """After `run`, the trainer as its last round left it."""
+        return self._trainer or self._trainer_after(self._works)
+
+    def _stored(self, run: Run) -> Run:
+        return replace(run, gpu_energy_j=self.store.gpu_energy_j(self.rounds)) if self.recipe.device == "cuda" else run
 
     def _recall(self, work: Work) -> Outcome:
         self._key = digest(self._key, work.sites, work.steps, work.batch, work.weight, work.merged)
@@ -88,14 +98,14 @@ class Execution:
         try:
             return self._recall(work)
         except Untrained:
-            self._trainer = self._trainer or self._caught_up_trainer()
+            self._trainer = self._trainer or self._trainer_after(self._works[:-1])
         self.rounds[self._key] = self._trainer.train(len(self._works), work)
         if time.monotonic() - self._checkpoint_time >= CHECKPOINT_EVERY_S:
-            self.store.put_checkpoint(self.rounds, self.about, self._trainer.weights())
+            self.store.put_checkpoint(self.rounds, self.about, self._trainer.state())
             self._move_checkpoint(list(self.rounds))
         return self.rounds[self._key]
 
-    def _caught_up_trainer(self) -> "Trainer":
+    def _trainer_after(self, works: list[Work]) -> "Trainer":
         """A trainer with the weights after the recalled rounds: from a checkpoint, or by repeating them."""
         from powertrip_lib.training.trainer import Trainer
 
@@ -104,7 +114,8 @@ class Execution:
         if done:
             trainer.restore(weights)
             self._checkpoint = list(self.rounds)[:done]
-        for number, work in enumerate(self._works[done:-1], start=done + 1):
+            self._resumed = True
+        for number, work in enumerate(works[done:], start=done + 1):
             trainer.train(number, work)
         return trainer
 

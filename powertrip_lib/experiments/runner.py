@@ -1,6 +1,7 @@
 """Turns jobs into runs, training only what the store lacks."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -10,6 +11,7 @@ from powertrip_lib.experiments.job import Execution, Job, Untrained
 from powertrip_lib.experiments.local import LocalWorkers
 from powertrip_lib.experiments.store import Store
 from powertrip_lib.simulation import Run
+from powertrip_lib.training.recipe import resolve_device
 
 
 class Runner:
@@ -28,6 +30,15 @@ class Runner:
             return Execution(job, self.workers.device(job.scenario.device), self.store).replay()
         except Untrained as lacking:
             return lacking.with_traceback(None)
+
+    def run_and_save(self, job: Job, folder: Path) -> Run:
+        """The job's run, with its model written to a folder. The store keeps no final weights, so it trains here."""
+        folder.mkdir(parents=True, exist_ok=True)
+        execution = Execution(job, resolve_device(job.scenario.device), self.store)
+        with tqdm(total=job.scenario.max_rounds, unit="round", delay=1, mininterval=1, ncols=80) as progress:
+            run = execution.run(lambda _: progress.update())
+        execution.final_trainer().save(folder)
+        return run
 
     def runs(self, jobs: Sequence[Job]) -> list[Run]:
         """The jobs' runs, in their order.

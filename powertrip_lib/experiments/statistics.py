@@ -57,6 +57,9 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
         return runs
     run = [*settings_of(runs), "policy", "seed"]
     accuracy, target, hold = (runs[name].to_numpy() for name in ("accuracy", "target", "hold_rounds"))
+    if "target_loss" in runs:  # a loss arrives as its negative would
+        limit = runs.target_loss.to_numpy(float, na_value=np.nan)
+        accuracy, target = np.where(limit > 0, -runs.loss, accuracy), np.where(limit > 0, -limit, target)
     ends = {}  # the row in which each run arrived, or its last
     for rows in runs.groupby(run, sort=False, dropna=False).indices.values():
         done = arrival(accuracy[rows], target[rows[0]], hold[rows[0]])

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from powertrip_lib.files import atomic, digest, write_text
+from powertrip_lib.files import digest, write_arrays, write_text
 from powertrip_lib.paths import cache_folder
 from powertrip_lib.simulation import Outcome
 
@@ -44,20 +44,26 @@ class Store:
                 _discard(path)
         return known
 
-    def put(self, rounds: Rounds, about: dict[str, Any]) -> None:
+    def put(self, rounds: Rounds, about: dict[str, Any], gpu_energy_j: float | None = None) -> None:
         """Keep a run. `about` says what was trained, for a person who opens the file."""
         rows = [
             {"key": key, "accuracy": o.accuracy, "loss": repr(o.loss), "site_losses": _text(o.site_losses)}
             for key, o in rounds.items()
         ]
         entry = {"format_version": FORMAT_VERSION, "about": about, "rounds": rows, "checksum": digest(rows)}
-        write_text(self._path(list(rounds), ".json"), json.dumps(entry))
+        write_text(self._path(list(rounds), ".json"), json.dumps(entry | {"gpu_energy_j": gpu_energy_j}))
+
+    def gpu_energy_j(self, rounds: Rounds) -> float | None:
+        """What a GPU used to train exactly these rounds, if that was measured."""
+        try:
+            return json.loads(self._path(list(rounds), ".json").read_bytes()).get("gpu_energy_j")
+        except (FileNotFoundError, *_DAMAGED):
+            return None
 
     def put_checkpoint(self, rounds: Rounds, about: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
         """Keep an unfinished run with the weights after its last round."""
-        with atomic(self._path(list(rounds), ".npz")) as partial, partial.open("wb") as file:
-            arrays: dict[str, Any] = {f"weights/{name}": array for name, array in weights.items()}
-            np.savez(file, format_version=FORMAT_VERSION, **arrays)
+        arrays = {f"weights/{name}": array for name, array in weights.items()}
+        write_arrays(self._path(list(rounds), ".npz"), {"format_version": FORMAT_VERSION, **arrays})
         self.put(rounds, about)
 
     def last_checkpoint(self, keys: list[str]) -> tuple[int, dict[str, np.ndarray]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -71,13 +72,13 @@ class Sweep:
         jobs = self.search_jobs()
         found: dict[Scenario, list[pd.DataFrame]] = {}
         for job, rounds in zip(jobs, source(jobs), strict=True):
-            found.setdefault(job.scenario, []).append(_labelled(job, rounds, []))
+            found.setdefault(job.scenario, []).append(labelled(job, rounds))
         return {scenario: best_k(pd.concat(tables)) for scenario, tables in found.items()}
 
     def table(self, source: Source, jobs: Sequence[Job] | None = None) -> pd.DataFrame:
         """One row a round, of all the runs or of `jobs`."""
         jobs = list(dict.fromkeys(self.jobs(self.search(source)) if jobs is None else jobs))
-        tables = [_labelled(job, rounds, self.keys) for job, rounds in zip(jobs, source(jobs), strict=True)]
+        tables = [labelled(job, rounds, self.keys) for job, rounds in zip(jobs, source(jobs), strict=True)]
         return pd.concat(tables, ignore_index=True)
 
 
@@ -130,17 +131,21 @@ def compare(
     return sweep(scenario, {}, policies, seeds, **options)
 
 
-def run(scenario: Scenario, policy: Policy | str, seed: int = 0) -> Run:
+def run(scenario: Scenario, policy: Policy | str, seed: int = 0, *, save: Path | str | None = None) -> Run:
     """One run in full, with each round's sites and what the policy weighed.
+
+    `save` is a folder for the trained model: an adapter that `peft` loads, or else `weights.npz`.
 
     >>> run(Scenario(max_rounds=2), "powertrip:start=3,window=1").weighed().k.tolist()
     [2, 3, 4]
     """
     plan, runner = Sweep(scenario, {}, [policy], [seed]), Runner()
-    return runner.runs(plan.jobs(plan.search(training_source(runner))))[0]
+    (job,) = plan.jobs(plan.search(training_source(runner)))
+    return runner.runs([job])[0] if save is None else runner.run_and_save(job, Path(save))
 
 
-def _labelled(job: Job, rounds: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+def labelled(job: Job, rounds: pd.DataFrame, keys: Sequence[str] = ()) -> pd.DataFrame:
+    """A `rounds_table` with the job's policy, seed, target and `keys`: the form that statistics and plots take."""
     settings = {key: getattr(job.scenario, key) for key in keys}
     return pd.DataFrame(
         {key: plain_value(value) for key, value in settings.items()}
@@ -148,6 +153,7 @@ def _labelled(job: Job, rounds: pd.DataFrame, keys: Sequence[str]) -> pd.DataFra
         | {name: column.to_numpy() for name, column in rounds.items()}
         | {"elapsed_s": rounds.seconds.to_numpy().cumsum(), "target": job.scenario.target_accuracy}
         | {"hold_rounds": job.scenario.hold_rounds}
+        | ({"target_loss": job.scenario.target_loss} if job.scenario.target_loss else {})
     )
 
 

@@ -34,9 +34,12 @@ def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None)
     split = f"Dirichlet {scenario.dirichlet_alpha:g}" if scenario.split == "dirichlet" else f"split: {scenario.split}"
     if scenario.power in TRACE_SOURCES:
         power = power or traces(str(scenario.power)).description
-    model = "" if scenario.spec.network == "own" else f"{scenario.model} model, "
+    data, model = scenario.spec.title, "" if scenario.spec.network == "own" else f"{scenario.model} model, "
+    if adapter := scenario.adapter:
+        data, model = scenario.text.name if scenario.text else "Shakespeare", f"{adapter}, "
+    target = f"loss {scenario.target_loss:g}" if scenario.target_loss else f"{100 * scenario.target_accuracy:g}%"
     parts = [
-        f"{scenario.spec.title}, {split}, {model}target {100 * scenario.target_accuracy:g}%",
+        f"{data}, {split}, {model}target {target}",
         f"{len(seeds)} seeds, 95% intervals" if len(seeds) > 1 else "1 seed",
         "real training, simulated clock",
         power,

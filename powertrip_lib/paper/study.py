@@ -149,7 +149,7 @@ class Study:
         if self.parameters.records:
             return
         self._entry["device"] = self._runner.workers.device(scenario.device)
-        self._entry["data"][str(scenario.workload)] = {"fingerprint": load(scenario.workload)[1]}
+        self._entry["data"][str(scenario.workload)] = {"fingerprint": load(scenario.corpus or scenario.workload)[1]}
         if scenario.power in TRACE_SOURCES and scenario.power not in self._entry["data"]:
             found = traces(str(scenario.power))
             self._entry["data"][scenario.power] = {"fingerprint": found.fingerprint, "description": found.description}

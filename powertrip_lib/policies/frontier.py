@@ -77,4 +77,13 @@ class Frontier(Policy):
             accuracy = view.history[-1].accuracy
             best, stuck = max(best, accuracy), max(stuck + (1 if accuracy < best + PROGRESS else -1), 0)
         view.memory.update(best=best, stuck=stuck)
-        return 1 - (1 - self.pressure * min(best / view.scenario.target_accuracy, 1) ** 2) * STUCK**stuck
+        return 1 - (1 - self.pressure * _way_gone(view, best) ** 2) * STUCK**stuck
+
+
+def _way_gone(view: View, best_accuracy: float) -> float:
+    """From 0 at the start to 1 at the target. A loss starts where the first round left it."""
+    if (target := view.scenario.target_loss) is None:
+        return min(best_accuracy / view.scenario.target_accuracy, 1)
+    if not (losses := [past.loss for past in view.history]):
+        return 0
+    return 1 if min(losses) <= target else (losses[0] - min(losses)) / (losses[0] - target)

@@ -6,6 +6,7 @@ import numpy as np
 
 from powertrip_lib.policies.base import View
 from powertrip_lib.scenario import Scenario
+from powertrip_lib.world.update import update_bytes
 
 Ranking = Literal["power_to_cost", "highest_power", "lowest_latency", "fastest"]
 OUTLIER = 4
@@ -20,7 +21,7 @@ def weights(scenario: Scenario) -> tuple[float, float]:
     """
     alpha, beta = scenario.alpha, scenario.beta
     if beta is None:
-        size = scenario.update_size
+        size = update_bytes(scenario)
         beta = size / (size + scenario.balance_size) if alpha is None else 1 - alpha
     return 1 - beta if alpha is None else alpha, beta
 

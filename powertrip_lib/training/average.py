@@ -1,9 +1,9 @@
 """Aggregation (Eq. 2): the sites' updates into one change of the global model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from powertrip_lib.errors import InputError
 
@@ -15,10 +15,10 @@ class Average:
     until the end of the round. Buffers always take the weighted sum.
     """
 
-    def __init__(self, model: nn.Module, aggregation: Callable[[Tensor, Tensor], Tensor] | None) -> None:
+    def __init__(self, parameters: Iterable[str], aggregation: Callable[[Tensor, Tensor], Tensor] | None) -> None:
         self.aggregation = aggregation
         self.sums: dict[str, Tensor] = {}
-        self.held: dict[str, list[Tensor]] = {name: [] for name, _ in model.named_parameters() if aggregation}
+        self.held: dict[str, list[Tensor]] = {name: [] for name in parameters if aggregation}
         self.weights: list[Tensor] = []
 
     def add(self, updates: dict[str, Tensor], weights: Tensor) -> None:

@@ -13,11 +13,11 @@ STATISTICS_ROWS = 2000
 class DeviceData:
     """Holds the samples on the device for the whole run, so that only row numbers travel."""
 
-    def __init__(self, federation: Federation, device: torch.device, seed: int, as_given: bool) -> None:
-        self.held, self.as_given = federation.compact(), as_given
+    def __init__(self, federation: Federation, device: torch.device, seed: int, network: str) -> None:
+        self.held, self.as_given, self.next_token = federation.compact(), network == "own", network == "llm"
         self.device, self.seed = device, seed
         self.x, self.y = self.put(self.held.x), self.put(self.held.y)
-        self.standard = [] if as_given else [self.put(array) for array in _standardisation(self.held)]
+        self.standard = [] if self.as_given else [self.put(array) for array in _standardisation(self.held)]
 
     def put(self, array: np.ndarray) -> Tensor:
         """An array on the device, without making the host wait."""
@@ -32,6 +32,11 @@ class DeviceData:
         if self.standard:
             return x.float().mul_(self.standard[0]).add_(self.standard[1])
         return x if self.as_given else x.long()
+
+    def examples(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Inputs and what the model should say of them: a label, or for a language model every next token."""
+        x = self.inputs(rows)
+        return (x[..., :-1], x[..., 1:]) if self.next_token else (x, self.y[rows])
 
     def batches(self, round_number: int, site: int, steps: int, batch: int) -> np.ndarray:
         """[steps, batch] rows: passes over the site's samples, each in a new order, for as long as needed."""

@@ -55,6 +55,6 @@ def train_sites(
     seen = []
     for step_rows, y in zip(rows, data.y[rows], strict=True):
         losses = cross_entropy(forward(parameters, data.inputs(step_rows)), y, reduction="none")
-        step((losses * share).sum())
+        step([(losses * share).sum()])
         seen.append(losses.detach())
     return parameters, (torch.stack(seen).square().mean(0) * share).sum(1).sqrt()

@@ -3,26 +3,34 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from powertrip_lib.errors import InputError
+from powertrip_lib.files import write_arrays
 from powertrip_lib.randomness import stream
 from powertrip_lib.simulation import Outcome
 from powertrip_lib.training.average import Average
+from powertrip_lib.training.compression import Codec
 from powertrip_lib.training.data import DeviceData
+from powertrip_lib.training.outer import OuterStep
 from powertrip_lib.training.paths import choose_stacking
 from powertrip_lib.training.plain import train_site
 from powertrip_lib.training.recipe import Recipe
 from powertrip_lib.training.stacked import groups, train_sites
+from powertrip_lib.workloads.building import own_model
 from powertrip_lib.workloads.federation import Federation
-from powertrip_lib.workloads.models import build_model
+from powertrip_lib.workloads.models import build_model, shared_state, trained_parameters
 from powertrip_lib.world.work import Work
 
-EVALUATION_BATCH = 250
+if TYPE_CHECKING:
+    from powertrip_lib.workloads.language import LanguageModel
+
+EVALUATION_BATCH = 250  # labels or tokens
 _Trained = tuple[np.ndarray, dict[str, Tensor], Tensor]  # positions in the work, [sites, ...] states, losses
 
 
@@ -31,17 +39,18 @@ class Trainer:
 
     def __init__(self, recipe: Recipe, federation: Federation) -> None:
         self.recipe, self.device = recipe, torch.device(recipe.device)
+        self.data = DeviceData(federation, self.device, recipe.seed, recipe.network)
+        self._held_x, self._held_y = self.data.examples(self.data.put(self.data.held.held_out))
         with self._repeatable():
             self._seed_torch("weights")
-            model = recipe.own_model() if recipe.own_model else build_model(recipe.network, recipe.size, recipe.classes)
-            self.data = DeviceData(federation, self.device, recipe.seed, as_given=recipe.network == "own")
-            held_out = self.data.put(self.data.held.held_out)
-            self._held_x, self._held_y = self.data.inputs(held_out), self.data.y[held_out]
-            self.model = model.to(self.device).eval()
-            if recipe.own_model:
-                _try_out(self.model, self._held_x[:2], recipe.classes)
-            self._local = copy.deepcopy(self.model).train()
-            self.stacking = None if recipe.local_loss else choose_stacking(self._local, self._held_x[:1])
+            self.model = self._new_model().to(self.device).eval()
+            frozen = {id(p): p for p in self.model.parameters() if not p.requires_grad}
+            self._local = copy.deepcopy(self.model, frozen).train()  # which shares what is frozen
+            self.stacking = choose_stacking(self._local, self._held_x[:1]) if recipe.is_plain else None
+        self.parameters = list(trained_parameters(self.model))
+        self.outer = OuterStep(self.parameters, recipe.outer_rate, recipe.outer_momentum)
+        how = recipe.compression, recipe.top_k_share, recipe.error_feedback
+        self.codec = Codec(shared_state(self.model), self.parameters, *how)
 
     def train(self, round_number: int, work: Work) -> Outcome:
         """Do a round's work, average the updates and score the result. The host waits once, at the end."""
@@ -52,32 +61,72 @@ class Trainer:
 
     def step(self, round_number: int, work: Work) -> Tensor:
         """Move the global model by the weighted mean of the sites' updates; returns each site's loss."""
-        state = _state(self.model)
-        average = Average(self.model, self.recipe.aggregation)
+        average = Average(self.parameters, self.recipe.aggregation)
         site_losses = torch.zeros(len(work.sites), device=self.device)
-        for at, states, losses in self._local_training(round_number, work):
-            weights = self.data.put(np.array([1] if work.merged else work.weight[at], np.float32))
-            average.add({name: stacked.detach() - state[name] for name, stacked in states.items()}, weights)
+        for at, updates, losses in self._updates(round_number, work):
+            if self.recipe.compression != "none" and not work.merged:  # merged sites send nothing
+                updates = self.codec.expand(self.codec.compress(updates, work.sites[at].tolist()))
+            average.add(updates, self.data.put(np.array([1] if work.merged else work.weight[at], np.float32)))
             site_losses.index_copy_(0, self.data.put(at), losses.expand(len(at)))
-        for name, change in average.result().items():
-            state[name] += change if state[name].is_floating_point() else change.round().to(state[name].dtype)
+        self.outer.apply(shared_state(self.model), average.result())
         return site_losses
+
+    def site_update(self, round_number: int, site: int, steps: int, batch: int) -> tuple[bytes, float]:
+        """One site's part of a round: the bytes that it sends, and its loss. The global model stays as it is."""
+        work = Work(np.array([site]), np.array([steps]), np.array([batch]), np.ones(1))
+        with self._repeatable():
+            ((_, update, loss),) = self._updates(round_number, work)
+        return self.codec.to_bytes(self.codec.compress(update, [site])), loss.item()
 
     @torch.no_grad()
     def evaluate(self) -> Tensor:
         """Held-out accuracy and mean loss."""
-        logits = torch.cat([self.model(x) for x in self._held_x.split(EVALUATION_BATCH)])
-        accuracy = (logits.argmax(dim=1) == self._held_y).float().mean()
-        return torch.stack([accuracy, cross_entropy(logits, self._held_y)])
+        at_once, scores = max(EVALUATION_BATCH // self._held_y[0].numel(), 1), []
+        for x, y in zip(self._held_x.split(at_once), self._held_y.split(at_once), strict=True):
+            logits, y = self.model(x), y.reshape(-1)
+            scores.append(torch.stack([logits.argmax(dim=1) == y, cross_entropy(logits, y, reduction="none")]))
+        return torch.cat(scores, dim=1).mean(dim=1)
 
     def weights(self) -> dict[str, np.ndarray]:
-        """A copy of the global model's parameters and buffers."""
-        return {name: value.cpu().numpy().copy() for name, value in _state(self.model).items()}
+        """A copy of the global model's trained parameters and buffers."""
+        return _arrays(shared_state(self.model))
 
-    def restore(self, weights: dict[str, np.ndarray]) -> None:
-        """Go back to what `weights` returned."""
-        for name, value in _state(self.model).items():
-            value.copy_(torch.from_numpy(weights[name]))
+    def state(self) -> dict[str, np.ndarray]:
+        """The `weights`, with the outer momentum and the sites' error feedback: all that the next round needs."""
+        velocity = {f"velocity/{name}": value for name, value in self.outer.velocity.items()}
+        return self.weights() | _arrays(velocity | {f"residual/{n}": left for n, left in self.codec.residuals.items()})
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Go back to what `state` or `weights` returned."""
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            names = (name for name in state if name.startswith(prefix))
+            return {name.removeprefix(prefix): torch.tensor(state[name], device=self.device) for name in names}
+
+        for name, value in shared_state(self.model).items():
+            value.copy_(torch.tensor(state[name]))
+        self.outer.velocity = under("velocity/")
+        self.codec.residuals = {int(site): left for site, left in under("residual/").items()}
+
+    def save(self, folder: Path) -> None:
+        """Write the global model: a language model's adapter for `peft`, or else the `weights` as `weights.npz`."""
+        if self.recipe.adapter:
+            cast("LanguageModel", self.model).save(folder)
+        else:
+            write_arrays(folder / "weights.npz", self.weights())
+
+    def _new_model(self) -> nn.Module:
+        recipe = self.recipe
+        if recipe.adapter:
+            return recipe.adapter.build(recipe.device)
+        if recipe.own_model:
+            return own_model(recipe.own_model, self._held_x[:2], recipe.classes)
+        return build_model(recipe.network, recipe.size, recipe.classes)
+
+    def _updates(self, round_number: int, work: Work) -> Iterator[_Trained]:
+        start = shared_state(self.model)
+        for at, states, losses in self._local_training(round_number, work):
+            yield at, {name: stacked.detach() - start[name] for name, stacked in states.items()}, losses
 
     def _local_training(self, round_number: int, work: Work) -> Iterator[_Trained]:
         """Trains the sites a group at a time, so that memory never holds a model for every site."""
@@ -94,7 +143,7 @@ class Trainer:
                 *self._train_alone(round_number, 0, np.resize(together, (len(together) // steps, steps)).T),
             )
         elif self.stacking:
-            start = _state(self.model)
+            start = shared_state(self.model)
             for at in groups(work.steps, work.batch, self.stacking.room):
                 yield at, *train_sites(self.stacking.forward, start, self.recipe, self.data, batches(at))
         else:
@@ -102,12 +151,12 @@ class Trainer:
                 yield at, *self._train_alone(round_number, work.sites[at[0]], batches(at)[0])
 
     def _train_alone(self, round_number: int, site: int, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
-        start = _state(self.model)
-        for local, value in zip(_state(self._local).values(), start.values(), strict=True):
+        start = shared_state(self.model)
+        for local, value in zip(shared_state(self._local).values(), start.values(), strict=True):
             local.copy_(value)
         self._seed_torch("dropout", round_number, site)
         loss = train_site(self._local, self.recipe, self.data, self.data.put(np.ascontiguousarray(rows)), start)
-        return {name: value.unsqueeze(0) for name, value in _state(self._local).items()}, loss
+        return {name: value.unsqueeze(0) for name, value in shared_state(self._local).items()}, loss
 
     def _seed_torch(self, purpose: str, round_number: int = 0, site: int = 0) -> None:
         seed = int(stream(self.recipe.seed, purpose, round_number, site).integers(2**63))
@@ -131,18 +180,5 @@ class Trainer:
             torch.set_num_threads(threads)
 
 
-@torch.no_grad()
-def _try_out(model: nn.Module, x: Tensor, classes: int) -> None:
-    """Catches a model that does not fit its data before any training, and gives lazy layers their shapes."""
-    try:
-        shape = tuple(model(x).shape)
-    except (RuntimeError, TypeError, AttributeError, IndexError) as error:
-        raise InputError(f"The model cannot take inputs of shape {tuple(x.shape)} and {x.dtype}: {error}") from error
-    if len(shape) != 2 or shape[1] < classes:
-        raise InputError(f"The model should return logits of shape ({len(x)}, {classes}), not {shape}.")
-
-
-def _state(model: nn.Module) -> dict[str, Tensor]:
-    """What is averaged: parameters (tied ones once) and buffers such as BatchNorm's, but not fixed masks."""
-    named = [*model.named_parameters(), *model.named_buffers()]
-    return {name: value.detach() for name, value in named if value.dtype != torch.bool}
+def _arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: value.cpu().numpy().copy() for name, value in tensors.items()}

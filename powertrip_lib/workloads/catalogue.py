@@ -1,7 +1,9 @@
 """The workloads by name, and the defaults that go with each."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
+
+_USUAL_RATES = {"sgd": 0.05, "adamw": 0.003}
 
 
 @dataclass(frozen=True)
@@ -9,7 +11,7 @@ class Spec:
     """A data set and the way to train on it."""
 
     title: str
-    network: Literal["cnn", "lstm", "kwt", "own"]
+    network: Literal["cnn", "lstm", "kwt", "llm", "own"]
     classes: int
     splits: tuple[str, ...]
     split: str
@@ -25,9 +27,11 @@ class Spec:
     files: str | None = None  # a local copy's files under the data folder; these have no download
     official: str | None = None  # the workload to download in place of a local copy
 
-    def default(self, key: str, model: str) -> Any:
-        """The default of a scenario key."""
-        return self.reference_rate if (key, model) == ("learning_rate", "reference") else getattr(self, key)
+    def rate(self, model: str, optimiser: str) -> float:
+        """The default learning rate."""
+        if optimiser != self.optimiser:
+            return _USUAL_RATES[optimiser]
+        return self.reference_rate if model == "reference" else self.learning_rate
 
 
 _DIGITS = Spec(
@@ -107,4 +111,20 @@ WORKLOADS = {
         official="speech_commands",
     ),
     "speech_commands": _WORDS,
+    "llm": Spec(
+        title="Language model",
+        network="llm",
+        classes=0,  # its vocabulary's
+        splits=("passage", "source", "iid", "dirichlet"),
+        split="passage",
+        dirichlet_alpha=0.1,
+        samples_per_site=300,
+        held_out_samples=32,
+        learning_rate=0.002,
+        reference_rate=0.002,
+        target_accuracy=0.35,
+        batch_size=2,
+        max_rounds=10,
+        optimiser="adamw",
+    ),
 }

@@ -52,7 +52,7 @@ class Federation:
 
 def federate(scenario: Scenario, sites: int, seed: int) -> Federation:
     """Deal the scenario's data to the sites. The held-out samples are the same for every seed."""
-    (x, y, author, held), mark = load(scenario.workload)
+    (x, y, author, held), mark = load(scenario.corpus or scenario.workload)
     at_most = scenario.samples_per_site
     key = (mark, scenario.split, scenario.dirichlet_alpha, at_most, scenario.held_out_samples, sites, seed)
     if key in _recent:
@@ -64,6 +64,8 @@ def federate(scenario: Scenario, sites: int, seed: int) -> Federation:
         dealt = splits.iid(len(training), site_sizes, rng)
     elif scenario.split == "dirichlet":
         dealt = splits.dirichlet(y[training], site_sizes, scenario.dirichlet_alpha, rng)
+    elif scenario.split == "passage":
+        dealt = splits.passages(len(training), site_sizes, rng)
     else:
         dealt = splits.by_author(author[training], sites, at_most, rng)
     rows, starts = training[np.concatenate(dealt)], np.cumsum([0, *map(len, dealt)])

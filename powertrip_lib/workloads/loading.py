@@ -16,6 +16,7 @@ from powertrip_lib.files import atomic, digest, fingerprint
 from powertrip_lib.paths import cache_folder, data_folders
 from powertrip_lib.workloads import handwriting, shakespeare, speech
 from powertrip_lib.workloads.catalogue import WORKLOADS
+from powertrip_lib.workloads.corpus import Corpus
 from powertrip_lib.workloads.own import Workload
 from powertrip_lib.workloads.samples import Samples
 
@@ -25,7 +26,7 @@ _READERS = {
     "femnist": handwriting.read_femnist,
     "emnist": handwriting.read_emnist,
     "shakespeare": shakespeare.read_speeches,
-    "shakespeare_gutenberg": shakespeare.read_gutenberg,
+    "shakespeare_gutenberg": shakespeare.read_speeches,
     "speech": speech.read_clips,
     "speech_commands": speech.read_archive,
 }
@@ -50,8 +51,11 @@ def at_hand(workload: str | Workload) -> tuple[Any, str]:
     )
 
 
-def load(workload: str | Workload) -> tuple[Samples, str]:
+def load(workload: str | Workload | Corpus) -> tuple[Samples, str]:
     """The workload's samples, and a fingerprint of them."""
+    if isinstance(workload, Corpus):
+        files = workload.files() or files_present("shakespeare") or fetch("shakespeare_gutenberg")
+        return _prepared(workload, _stamped(files), cache_folder())
     if isinstance(workload, Workload):
         return workload.samples, workload.fingerprint
     spec, files = WORKLOADS[workload], files_present(workload)
@@ -60,23 +64,32 @@ def load(workload: str | Workload) -> tuple[Samples, str]:
             f"{workload} needs {data_folders()[0] / spec.files}. Point POWERTRIP_DATA at the folder that "
             f"holds {spec.files}, or use workload={spec.official}, which is downloaded from its official home."
         )
-    stamped = tuple((path, path.stat().st_mtime_ns) for path in files or fetch(workload))
-    return _prepared(workload, stamped, cache_folder())
+    return _prepared(workload, _stamped(files or fetch(workload)), cache_folder())
+
+
+def _stamped(files: list[Path]) -> tuple[tuple[Path, int], ...]:
+    return tuple((path, path.stat().st_mtime_ns) for path in files)
 
 
 @cache
-def _prepared(workload: str, stamped: tuple[tuple[Path, int], ...], root: Path) -> tuple[Samples, str]:
+def _prepared(source: str | Corpus, stamped: tuple[tuple[Path, int], ...], root: Path) -> tuple[Samples, str]:
     files = [path for path, _ in stamped]
-    mark = digest(workload, READER_VERSION, fingerprint(files))
+    if isinstance(source, Corpus):
+        workload, read, identity = "llm", source.read, source.identity()
+    else:
+        workload, read, identity = source, _READERS[source], source
+    mark = digest(identity, READER_VERSION, fingerprint(files))
     paths = [root / "prepared" / f"{workload}-{mark}-{field}.npy" for field in Samples._fields]
     try:
         return _mapped(paths), mark
     except _DAMAGED:  # not prepared yet, or cut short
         pass
     try:
-        samples = _READERS[workload](files)
+        samples = read(files)
         if samples.held_out.all() or not samples.held_out.any():
             raise ValueError("too few samples to both train and hold some out")
+    except InputError:
+        raise
     except _DAMAGED as error:
         where = files[0] if len(files) == 1 else files[0].parent
         raise InputError(f"{where} is not a whole copy of {workload} ({error}). Get it again.") from None

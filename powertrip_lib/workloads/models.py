@@ -22,6 +22,18 @@ def build_model(network: str, size: str, classes: int) -> nn.Module:
     return KeywordTransformer(classes, width=64, hidden=256, layers=12, frames_per_token=1)
 
 
+def shared_state(model: nn.Module) -> dict[str, Tensor]:
+    """What an update holds: trained parameters (tied ones once), then buffers such as BatchNorm's, but not masks."""
+    buffers = () if getattr(model, "has_frozen_base", False) else model.named_buffers()
+    named = [*trained_parameters(model).items(), *buffers]
+    return {name: value.detach() for name, value in named if value.dtype != torch.bool}
+
+
+def trained_parameters(model: nn.Module) -> dict[str, nn.Parameter]:
+    """The parameters that are not frozen."""
+    return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+
+
 def small_cnn(classes: int) -> nn.Sequential:
     """Two strided convolutions and a linear layer."""
     return nn.Sequential(

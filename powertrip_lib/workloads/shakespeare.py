@@ -7,6 +7,7 @@ import string
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +20,27 @@ STRIDE = 10  # a tenth of the positions, which gives about the paper's 422,615 s
 
 
 def read_speeches(files: list[Path]) -> Samples:
-    """The Moby edition, one JSON line a speech."""
-    with gzip.open(files[0], "rt", encoding="utf-8") as lines:
-        return _windows((f"{row['play']}/{row['role']}", row["text"]) for row in map(json.loads, lines))
+    """Either edition, as windows of characters."""
+    return _windows(_lines(files[0]))
 
 
-def read_gutenberg(files: list[Path]) -> Samples:
-    """Project Gutenberg's 1994 edition, which LEAF uses."""
-    with zipfile.ZipFile(files[0]) as archive:
-        return _windows(_spoken_lines(archive.read("100.txt").decode("latin-1")))
+def read_plays(path: Path) -> list[str]:
+    """Either edition, as one text a play, with each speech under its speaker's name."""
+    plays = defaultdict(list)
+    for speaker, lines in groupby(_lines(path), key=lambda line: line[0]):
+        play, _, role = speaker.partition("/")
+        plays[play].append("\n".join([f"{role}:", *(text for _, text in lines)]))
+    return ["\n\n".join(speeches) for speeches in plays.values()]
+
+
+def _lines(path: Path) -> Iterator[tuple[str, str]]:
+    """("play/role", text) from Project Gutenberg's 1994 edition, which LEAF uses, or from Moby's as JSON lines."""
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            yield from _spoken_lines(archive.read("100.txt").decode("latin-1"))
+    else:
+        with gzip.open(path, "rt", encoding="utf-8") as lines:
+            yield from ((f"{row['play']}/{row['role']}", row["text"]) for row in map(json.loads, lines))
 
 
 def _spoken_lines(book: str) -> Iterator[tuple[str, str]]:

@@ -39,6 +39,13 @@ def dirichlet(labels: np.ndarray, site_sizes: np.ndarray, alpha: float, rng: np.
     return dealt
 
 
+def passages(total: int, site_sizes: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Every site takes one unbroken stretch of the samples; the stretches are spread evenly over the whole."""
+    room = sizes(total, len(site_sizes), None)
+    starts = np.cumsum(room) - room
+    return [starts[place] + np.arange(site_sizes[place]) for place in rng.permutation(len(room))]
+
+
 def by_author(author: np.ndarray, sites: int, at_most: int | None, rng: np.random.Generator) -> list[np.ndarray]:
     """Whole writers, roles or speakers are dealt in turn; a site keeps its first `at_most` samples."""
     authors, number = np.unique(author, return_inverse=True)

@@ -1,0 +1,23 @@
+"""The aggregator's own optimiser, as in DiLoCo (Douillard et al., 2023): Nesterov momentum on the mean update."""
+
+from collections.abc import Collection
+
+from torch import Tensor
+
+
+class OuterStep:
+    """Moves the global model. At rate 1 with no momentum it is FedAvg; buffers always move as in FedAvg."""
+
+    def __init__(self, parameters: Collection[str], rate: float, momentum: float) -> None:
+        self.parameters, self.rate, self.momentum = set(parameters), rate, momentum
+        self.velocity: dict[str, Tensor] = {}
+
+    def apply(self, state: dict[str, Tensor], changes: dict[str, Tensor]) -> None:
+        """Change `state` in place, given the mean of the sites' updates."""
+        for name, change in changes.items():
+            if name in self.parameters:
+                if self.momentum:
+                    self.velocity[name] = self.momentum * self.velocity.get(name, 0) + change
+                    change = change + self.momentum * self.velocity[name]
+                change = self.rate * change
+            state[name] += change if state[name].is_floating_point() else change.round().to(state[name].dtype)

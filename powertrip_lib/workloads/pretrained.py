@@ -1,0 +1,82 @@
+"""Finds a pretrained language model by name or folder. Only safetensors are read, and no code that comes with one."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.extras import require
+from powertrip_lib.files import fingerprint
+
+if TYPE_CHECKING:
+    from powertrip_lib.workloads.language import LanguageModel
+
+_FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """LoRA matrices of some rank on a frozen base, which QLoRA holds in 4 bits."""
+
+    base: str
+    rank: int
+    four_bit: bool
+
+    def __str__(self) -> str:
+        return f"{Path(self.base).name} with {'Q' * self.four_bit}LoRA of rank {self.rank}"
+
+    def build(self, device: str) -> "LanguageModel":
+        """The model, with new adapters from torch's own random state. On the device "meta" it has shapes only."""
+        folder = base_folder(self.base)
+        from powertrip_lib.workloads.language import LanguageModel
+
+        return LanguageModel(self, folder, device)
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides what the model computes."""
+        own = {"base": base_mark(self.base), "rank": self.rank, "four_bit": self.four_bit}
+        return own | {name: version(name) for name in ("peft", "transformers")}
+
+
+@cache
+def base_folder(base: str) -> Path:
+    """The folder of a model's files: the one given, or a copy from Hugging Face, which is downloaded once."""
+    require("llm")
+    folder = Path(base).expanduser()
+    if not folder.is_dir():
+        folder = _download(base)
+    if not _is_whole(folder):
+        raise InputError(f"base_model: {base} needs a config.json and weights as .safetensors. Pickles are not read.")
+    return folder
+
+
+@cache
+def base_mark(base: str) -> str:
+    """Changes when the model does: the hub's revision, or a fingerprint of the folder."""
+    folder = base_folder(base)
+    own = folder == Path(base).expanduser()
+    return fingerprint(sorted(path for pattern in _FILES for path in folder.glob(pattern))) if own else folder.name
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    def snapshot(local: bool) -> Path:
+        return Path(snapshot_download(name, allow_patterns=_FILES, ignore_patterns=["*/*"], local_files_only=local))
+
+    for local in (True, False):
+        try:
+            if _is_whole(folder := snapshot(local)) or not local:
+                return folder
+        except Exception as error:  # of the hub, of its HTTP library, or of the disk
+            cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"
+    raise InputError(
+        f"base_model: {name} is not a folder, and could not be downloaded from Hugging Face ({cause}). Check the name "
+        "and the network, log in with `hf auth login` if the model is gated, or give a folder that holds the model."
+    )
