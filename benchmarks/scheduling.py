@@ -89,7 +89,7 @@ def greedy_misses(cases: int) -> pd.DataFrame:
     kinds = [(one.scaling, batch) for one in models.shipped_models().values() for batch in one.batch_sizes]
     rows = []
     for _ in range(cases):
-        jobs = [Modes(*kinds[at], curve, cluster) for at in rng.choice(len(kinds), 3, replace=False)]
+        jobs = [Modes(kinds[at][0], kinds[at][1], curve, cluster) for at in rng.choice(len(kinds), 3, replace=False)]
         room = Room(cluster, budget_w := rng.uniform(1800, 5000))
         starts = [PowerFlow().start(job, 1) for job in jobs]
         room.take(3, sum(mode.watts for mode in starts))

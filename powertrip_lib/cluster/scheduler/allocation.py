@@ -1,5 +1,6 @@
 """Which jobs run, and in which modes: let jobs in, then spend what is left on the best steps."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -19,7 +20,7 @@ Steps = Callable[[Mode], list[Step]]
 
 def ranked_steps(scheduler: Scheduler) -> Steps:
     """A scheduler's steps out of each mode, worked out once."""
-    serial = iter(range(2**62))
+    serial = itertools.count()
     return cache(lambda mode: [(-gain, next(serial), mode, step) for gain, step in scheduler.steps(mode)])
 
 
@@ -39,25 +40,25 @@ def admit(queue: Sequence[Job], room: Room) -> list[Job]:
     return admitted
 
 
-def climb(starts: Iterable[Mode], steps: Steps, room: Room) -> Counter[Mode]:
+def climb(starts: Iterable[Mode], steps: Steps, room: Room) -> dict[Mode, int]:
     """How many jobs end in each mode when the step with the greatest gain that fits is taken, again and again.
 
     Jobs in the same mode have the same gains, so they step together, as many as fit.
     """
-    counts = Counter(starts)
+    counts = dict(Counter(starts))
     offers = [step for mode in counts for step in steps(mode)]
     heapify(offers)
     while offers:
         _, _, mode, faster = heappop(offers)
-        if counts[mode] and (moved := room.take(faster.gpus - mode.gpus, faster.watts - mode.watts, counts[mode])):
-            counts[mode] -= moved
+        if (count := counts[mode]) and (moved := room.take(faster.gpus - mode.gpus, faster.watts - mode.watts, count)):
+            counts[mode] = count - moved
             counts[faster] = counts.get(faster, 0) + moved
             for step in steps(faster):
                 heappush(offers, step)
-    return +counts
+    return {mode: count for mode, count in counts.items() if count}
 
 
-def deal(jobs: Iterable[Job], counts: Counter[Mode]) -> dict[Job, Mode]:
+def deal(jobs: Iterable[Job], counts: dict[Mode, int]) -> dict[Job, Mode]:
     """A mode for each job. Jobs keep their mode if they can, or else their size, since a new size costs a restart."""
     plan, others, left = {}, [], dict(counts)
     for job in jobs:

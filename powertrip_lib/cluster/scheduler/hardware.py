@@ -1,6 +1,5 @@
 """The cluster: its nodes, what they draw beside their working GPUs, and how jobs are placed on them."""
 
-from bisect import bisect_left
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -65,26 +64,28 @@ class Cluster(Settings):
 class Room:
     """The GPUs and watts that a plan has used so far, supposing that it will be packed on the fewest nodes."""
 
+    __slots__ = ("_all", "_budget_w", "_gpu_w", "_gpus", "_node_w", "_size", "_used_w")
+
     def __init__(self, cluster: Cluster, budget_w: float) -> None:
-        self.gpus, self.gpus_w = 0, 0.0
-        self._power_w, self._budget_w = cluster.power_w, budget_w
-        self._all, self._size = cluster.gpus, cluster.gpus_per_node
+        # `Cluster.power_w` is linear, and its terms are kept apart here because `take` is the hottest code.
+        base_w = self._used_w = cluster.power_w(0, 0, 0)
+        self._node_w, self._gpu_w = cluster.power_w(1, 0, 0) - base_w, cluster.power_w(0, 1, 0) - base_w
+        self._gpus, self._all, self._size, self._budget_w = 0, cluster.gpus, cluster.gpus_per_node, budget_w
 
     @property
     def power_w(self) -> float:
         """What the cluster would draw."""
-        return self._power_w(-(-self.gpus // self._size), self.gpus, self.gpus_w)
+        return self._used_w + -(-self._gpus // self._size) * self._node_w
 
     def take(self, gpus: int, watts: float, most: int = 1) -> int:
         """Add some GPUs and their watts as many times as fits, up to `most`. Returns how many times."""
-        if not self._fits(most * gpus, most * watts):
-            if most == 1 or not self._fits(gpus, watts):
-                return 0
-            most = bisect_left(range(1, most), True, key=lambda n: not self._fits(n * gpus, n * watts))
-        self.gpus += most * gpus
-        self.gpus_w += most * watts
-        return most
-
-    def _fits(self, gpus: int, watts: float) -> bool:
-        gpus += self.gpus
-        return gpus <= self._all and self._power_w(-(-gpus // self._size), gpus, self.gpus_w + watts) <= self._budget_w
+        total, used_w = self._gpus + most * gpus, self._used_w + most * (watts + gpus * self._gpu_w)
+        if total <= self._all and used_w + -(-total // self._size) * self._node_w <= self._budget_w:
+            self._gpus, self._used_w = total, used_w
+            return most
+        if most == 1 or not self.take(gpus, watts):
+            return 0
+        half = most // 2
+        first = self.take(gpus, watts, half)
+        rest = most - 1 - half
+        return 1 + first + (self.take(gpus, watts, rest) if first == half and rest else 0)
