@@ -83,12 +83,14 @@ def load_parameters(
     if name not in profiles():
         raise unknown("profile", name, profiles())
     base = _read(PROJECT / "params" / f"{name}.yaml")
-    parameters = _changed(Parameters(), base)
-    try:
-        parameters = _changed(parameters, _beyond(from_file, base))
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+    parameters = _changed_by_file(_changed(Parameters(), base), file, _beyond(from_file, base))
     return _changed(parameters, _beyond(changes, base | from_file) | {"profile": name})
+
+
+def load_federation(file: Path | None = None, changes: Mapping[str, Any] | None = None) -> Parameters:
+    """As `load_parameters`, from `params/scenarios/federation.yaml` in place of a profile."""
+    parameters = _changed(Parameters(), _read(PROJECT / "params" / "scenarios" / "federation.yaml"))
+    return _changed(_changed_by_file(parameters, file, _read(file) if file else {}), _current(changes or {}))
 
 
 def write_scenario(path: Path, scenario: Scenario, **study: Any) -> None:
@@ -131,6 +133,13 @@ def _current(values: Mapping[str, Any]) -> dict[str, Any]:
 def _beyond(values: Mapping[str, Any], below: Mapping[str, Any]) -> dict[str, Any]:
     """Without what only repeats the layer below, as when papermill is given a profile's own file."""
     return {key: value for key, value in values.items() if key not in below or below[key] != value}
+
+
+def _changed_by_file(parameters: Parameters, file: Path | None, values: Mapping[str, Any]) -> Parameters:
+    try:
+        return _changed(parameters, values)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
 
 
 def _changed(parameters: Parameters, values: Mapping[str, Any]) -> Parameters:

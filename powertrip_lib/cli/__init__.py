@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from powertrip_lib.cli import arena, data, explore, plan, reproduce, run, sweep
+from powertrip_lib.cli import arena, data, explore, federate, plan, reproduce, run, schedule, sweep, telemetry, tune
 from powertrip_lib.errors import InputError
 
 app = typer.Typer(
@@ -15,8 +15,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (reproduce.reproduce, run.run, sweep.sweep, arena.arena, explore.explore, plan.plan, data.data):
-    app.command()(command)
+for module in (reproduce, run, sweep, arena, explore, plan, federate, tune, telemetry, schedule, data):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 def main() -> None:

@@ -1,11 +1,16 @@
-"""Tables for the terminal."""
+"""Results for the terminal."""
 
+import math
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from powertrip_lib.simulation import Run
 
 
 def print_table(table: pd.DataFrame, caption: str = "") -> None:
@@ -18,3 +23,26 @@ def print_table(table: pd.DataFrame, caption: str = "") -> None:
     Console(width=None if sys.stdout.isatty() else 200).print(shown)
     if caption:
         print(f"\n{caption}")
+
+
+def run_as_json(label: str, run: Run, costs: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """A run as `--json` prints it, under the label that was asked for."""
+    return {
+        "policy": label,
+        "resolved_policy": run.policy,
+        "seed": run.seed,
+        "status": run.status,
+        "reached": run.status == "reached",
+        "time_to_accuracy_s": run.time_to_accuracy_s,
+        **(costs or {}),
+        "gpu_energy_j": run.gpu_energy_j,
+        "rounds": [
+            {
+                "sites": [run.site_names[site] for site in r.sites],
+                "seconds": r.seconds,
+                "accuracy": r.accuracy,
+                "loss": r.loss if math.isfinite(r.loss) else None,
+            }
+            for r in run.rounds
+        ],
+    }

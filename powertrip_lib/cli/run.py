@@ -1,15 +1,14 @@
 """`powertrip run`."""
 
 import json
-import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
 from typer import Option
 
 from powertrip_lib.cli import options
-from powertrip_lib.cli.output import print_table
+from powertrip_lib.cli.output import print_table, run_as_json
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, rounds_table, training_source
@@ -17,7 +16,6 @@ from powertrip_lib.experiments.wording import describe, readable_summary
 from powertrip_lib.planner.costs import MEASURES, run_costs
 from powertrip_lib.planner.report import readable
 from powertrip_lib.policies import as_policy
-from powertrip_lib.simulation import Run
 
 
 def run(
@@ -44,7 +42,8 @@ def run(
     if as_json:
         asked = {as_policy(label): label for label in given.policies}
         labels = [asked[policy] for policy in plan.policies for _ in plan.seeds]
-        print(json.dumps([_as_json(*one) for one in zip(labels, runs, costs, strict=True)], indent=1))
+        spent = [{name: cost.get(name) for name in MEASURES} for cost in costs]
+        print(json.dumps([run_as_json(*one) for one in zip(labels, runs, spent, strict=True)], indent=1))
     else:
         run_of = dict(zip(todo, runs, strict=True))
         table = plan.table(lambda jobs: [rounds_table(run_of[job]) for job in jobs], todo)
@@ -57,25 +56,3 @@ def run(
             )
             print("\nMean cost of a run, through its last round:")
             print_table(readable(means).reset_index())
-
-
-def _as_json(label: str, run: Run, costs: pd.Series) -> dict[str, Any]:
-    return {
-        "policy": label,
-        "resolved_policy": run.policy,
-        "seed": run.seed,
-        "status": run.status,
-        "reached": run.status == "reached",
-        "time_to_accuracy_s": run.time_to_accuracy_s,
-        **{name: costs.get(name) for name in MEASURES},
-        "gpu_energy_j": run.gpu_energy_j,
-        "rounds": [
-            {
-                "sites": [run.site_names[site] for site in r.sites],
-                "seconds": r.seconds,
-                "accuracy": r.accuracy,
-                "loss": r.loss if math.isfinite(r.loss) else None,
-            }
-            for r in run.rounds
-        ],
-    }

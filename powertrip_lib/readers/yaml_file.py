@@ -48,9 +48,14 @@ def parse_yaml(text: str, source: object) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A file of `key: value` lines."""
-    values = parse_yaml(read_text(path, LIMIT_BYTES), path)
+    return parse_mapping(read_text(path, LIMIT_BYTES), path)
+
+
+def parse_mapping(text: str, source: object) -> dict[str, Any]:
+    """Text of `key: value` pairs."""
+    values = parse_yaml(text, source)
     if not isinstance(values, dict | None):
-        raise InputError(f"{path} should hold lines such as 'update_size: 1.5 GB'.")
+        raise InputError(f"{source} should hold lines such as 'update_size: 1.5 GB'.")
     return {str(key).lower(): value for key, value in (values or {}).items()}
 
 
@@ -65,6 +70,6 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals or not text or key in values:
             raise InputError(f"{setting!r}: give each key once, as KEY=VALUE, like update_size=2GB.")
-        is_path = key in ("sites_file", "out") and text != "null"
+        is_path = key in ("sites_file", "text", "base_model", "gpu_curve", "out") and text != "null"
         values[key] = text if is_path else parse_yaml(text, setting)
     return values

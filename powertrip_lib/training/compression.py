@@ -24,6 +24,7 @@ class Codec:
     ) -> None:
         self.method, self.feedback = method, feedback and method == "top_k"
         self.shapes = {name: value.shape for name, value in state.items()}  # parameters first
+        self.parameters = list(parameters)
         self.count = sum(state[name].numel() for name in parameters)
         self.kept = kept_count(self.count, share)
         self.residuals: dict[int, Tensor] = {}  # by site: what it has not sent yet

@@ -35,6 +35,9 @@ class LanguageModel(nn.Module):
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft puts it right by itself for GPT-2
             self.adapted = get_peft_model(base, config)
         self.adapted.peft_config["default"].base_model_name_or_path = adapter.base
+        for layer in base.modules():  # bitsandbytes would repack the shared base for inference only, on evaluating
+            if hasattr(layer, "support_avx512bf16_for_cpu"):
+                layer.support_avx512bf16_for_cpu = False
         self.most_tokens = getattr(base.config, "max_position_embeddings", None)
 
     def forward(self, tokens: Tensor) -> Tensor:  # [batch, tokens] -> [batch · tokens, vocabulary]

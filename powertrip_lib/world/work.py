@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from powertrip_lib.scenario import Scenario
 
@@ -40,9 +41,9 @@ def local_steps(scenario: Scenario, samples: np.ndarray) -> np.ndarray:
     return np.full(len(samples), scenario.local_steps)
 
 
-def work_s(scenario: Scenario, steps: np.ndarray, batch: np.ndarray | int) -> np.ndarray:
+def work_s(scenario: Scenario, steps: ArrayLike, batch: ArrayLike) -> np.ndarray:
     """Seconds that steps of a batch take at full power."""
-    return scenario.compute_time * steps * batch / REFERENCE_SAMPLES[scenario.work]
+    return scenario.compute_time * np.asarray(steps) * np.asarray(batch) / REFERENCE_SAMPLES[scenario.work]
 
 
 def apportion(total: int, shares: np.ndarray) -> np.ndarray:

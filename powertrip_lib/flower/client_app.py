@@ -1,0 +1,84 @@
+"""The ready ClientApp: one share of one of our workloads. It loads torch only to train."""
+
+import time
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
+from flwr.clientapp import ClientApp
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.flower.app_config import scenario_of
+from powertrip_lib.flower.power_source import spare_power
+from powertrip_lib.flower.reporting import add_profiler, padding
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.training.recipe import Recipe, resolve_device
+from powertrip_lib.workloads.federation import federate
+from powertrip_lib.world.update import update_bytes
+from powertrip_lib.world.work import work_s
+
+if TYPE_CHECKING:
+    from powertrip_lib.training.trainer import Trainer
+
+LOOK_S = 0.25  # how often an emulated site looks at its power
+
+
+def _share(context: Context) -> tuple[Scenario, int, int]:
+    """The scenario, the seed, and the number of this site's share of the data."""
+    scenario, share = scenario_of(context.run_config), context.node_config.get("partition-id")
+    if not isinstance(share, int) or not 0 <= share < scenario.site_count:
+        raise InputError(f"The node config needs a partition-id from 0 to {scenario.site_count - 1}.")
+    return scenario, int(context.run_config["seed"]), share
+
+
+def _labels(context: Context) -> list[int]:
+    scenario, seed, share = _share(context)
+    return federate(scenario, scenario.site_count, seed).labels[share].tolist()
+
+
+app = add_profiler(ClientApp(), _labels)
+
+
+@app.train()
+def train(message: Message, context: Context) -> Message:
+    """Do the local steps and send the update; or, without power, say so."""
+    start, (scenario, seed, share) = time.monotonic(), _share(context)
+    out_of_power = Message(RecordDict({"metrics": MetricRecord({"power": 0.0})}), reply_to=message)
+    if not spare_power(context.node_config):
+        return out_of_power
+    number, steps, batch = (
+        int(str(message.content["config"][k])) for k in ("server-round", "local-steps", "batch-size")
+    )
+    trainer, held = _trainer(scenario, seed), context.state.array_records.get("feedback", {})
+    trainer.restore(
+        {name: array.numpy() for name, array in [*message.content.array_records["arrays"].items(), *held.items()]}
+    )
+    raw, loss = trainer.site_update(number, share, steps, batch)
+    content = RecordDict({"update": ArrayRecord({"bytes": Array("uint8", (len(raw),), "bytes", raw)})})
+    if context.run_config["emulate"]:
+        content["padding"] = padding(update_bytes(scenario) - len(raw))
+        if not _slow_down(context, start, float(work_s(scenario, steps, batch))):
+            return out_of_power
+    if trainer.codec.feedback:
+        context.state["feedback"] = ArrayRecord({f"residual/{share}": Array(trainer.state()[f"residual/{share}"])})
+    facts = {"train_loss": loss, "power": spare_power(context.node_config), "busy-s": time.monotonic() - start}
+    content["metrics"] = MetricRecord(dict(facts))
+    return Message(content, reply_to=message)
+
+
+@lru_cache(maxsize=1)
+def _trainer(scenario: Scenario, seed: int) -> "Trainer":
+    from powertrip_lib.training.trainer import Trainer
+
+    recipe = Recipe.of(scenario, seed, resolve_device(scenario.device))
+    return Trainer(recipe, federate(scenario, scenario.site_count, seed))
+
+
+def _slow_down(context: Context, since: float, left_s: float) -> bool:
+    """Wait until work of `left_s` at full power would be done at this site's power. False if that runs out."""
+    while power := spare_power(context.node_config):
+        left_s, since = left_s - power * (time.monotonic() - since), time.monotonic()
+        if left_s <= 0:
+            return True
+        time.sleep(min(left_s / power, LOOK_S))
+    return False

@@ -1,0 +1,111 @@
+"""A whole federation on this computer, from start to record."""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from powertrip_lib.errors import InputError
+from powertrip_lib.experiments.job import Job
+from powertrip_lib.files import write_csv
+from powertrip_lib.flower.fleet import Fleet
+from powertrip_lib.flower.progress import RECORD, Progress
+from powertrip_lib.flower.scale_model import ScaleModel
+from powertrip_lib.flower.selecting import deployable, policy_text
+from powertrip_lib.flower.timing import Timing
+from powertrip_lib.policies.base import Policy
+from powertrip_lib.scenario import Scenario
+from powertrip_lib.simulation import Run, is_over
+
+WATCH_S = 0.25
+
+
+@dataclass(frozen=True)
+class Federated:
+    """A real run. `rounds` is a table like `compare`'s, `sites` has the measured links, and `faults` what failed."""
+
+    run: Run
+    rounds: pd.DataFrame
+    sites: pd.DataFrame
+    faults: list[dict[str, Any]]
+
+
+def federate(
+    scenario: Scenario,
+    policy: Policy | str,
+    out: Path | str,
+    *,
+    seed: int = 0,
+    link_scale: float | None = None,
+    timing: Timing | None = None,
+    metrics_port: int | None = None,
+) -> Federated:
+    """Run a scenario on real Flower processes on loopback, behind shaped links. A run that `out` holds is resumed.
+
+    Args:
+        link_scale: what the scenario's bandwidths are multiplied by; by default its update size over 1.5 GB.
+
+    >>> federate(Scenario(site_count=5, update_size="20 MB"), "powertrip", "federation").rounds  # doctest: +SKIP
+    """
+    out, model = Path(out).absolute(), ScaleModel(Job(scenario, deployable(policy), seed), link_scale)
+    config = model.run_config | {"policy": policy_text(policy), "out": str(out), "min-sites": len(model.world.sites)}
+    config |= {"timing": (timing or Timing()).model_dump_json(), "metrics-port": metrics_port or 0}
+    labels = model.job.inputs()[1].labels  # which also prepares the data once, for all the sites
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(out / ".lock", timeout=0):
+            progress, _ = Progress.begin(model.deployed, out)
+            if not is_over(scenario, progress.history()) or not any(out.glob("[aw]*")):  # the adapter, or the weights
+                progress.write(out)
+                with Fleet(model.world, out / "logs") as fleet:
+                    _say(f"Starting {len(labels)} sites and measuring their links. Logs are in {out / 'logs'}.")
+                    fleet.start_run(config)
+                    for site in range(len(labels)):
+                        fleet.start_site(site)
+                    progress = watch(fleet, out)
+    except Timeout:
+        raise InputError(f"Another federation is running in {out}. Choose another folder.") from None
+    result = Federated(
+        progress.run(model.deployed), model.rounds(progress, labels), model.sites(progress), progress.faults
+    )
+    write_csv(out / "rounds.csv", result.rounds)
+    write_csv(out / "sites.csv", result.sites)
+    return result
+
+
+def watch(fleet: Fleet, out: Path, each_look: Callable[[Progress], object] = lambda _: None) -> Progress:
+    """Until the run ends: tell of its rounds and faults, and keep the sites' power moving with the world's."""
+    seen, seen_at, stamp, running = Progress.read(out), None, 0, True
+    while running:
+        time.sleep(WATCH_S)
+        if not fleet.processes.running("superlink"):
+            raise fleet.processes.failure("superlink")
+        running = fleet.processes.running("run")
+        if stamp != (stamp := (out / RECORD).stat().st_mtime_ns):
+            now = Progress.read(out)
+            for fault in now.faults[len(seen.faults) :]:
+                _say("Round {round}, {site}: {kind} ({detail})".format(**fault))
+            for number, past in enumerate(now.rounds[len(seen.rounds) :], start=len(seen.rounds) + 1):
+                _say(
+                    f"Round {number}: {len(past['sites'])} sites, {past['seconds']:.1f} s, accuracy {past['accuracy']:.1%}"
+                )
+                seen_at = time.monotonic()
+            seen = now
+        fleet.follow_power(
+            sum(past["seconds"] for past in seen.rounds) + (time.monotonic() - seen_at if seen_at else 0)
+        )
+        each_look(seen)
+    if seen.error:
+        raise InputError(seen.error)
+    if not is_over(fleet.world.scenario, seen.history()):
+        raise fleet.processes.failure("run")
+    return seen
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

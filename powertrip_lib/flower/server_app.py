@@ -1,0 +1,60 @@
+"""The ready ServerApp: a policy, one of our workloads, and the held-out data that scores each round."""
+
+from pathlib import Path
+
+from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord
+from flwr.serverapp import Grid, ServerApp
+
+from powertrip_lib.flower.app_config import scenario_of
+from powertrip_lib.flower.reporting import padding
+from powertrip_lib.flower.strategy import PolicyStrategy
+from powertrip_lib.flower.timing import Timing
+from powertrip_lib.readers.yaml_file import parse_mapping
+from powertrip_lib.training.recipe import Recipe, resolve_device
+from powertrip_lib.training.trainer import Trainer
+from powertrip_lib.workloads.federation import federate
+from powertrip_lib.world.update import update_bytes
+
+app = ServerApp()
+
+
+class _Broadcasting(PolicyStrategy):
+    """Pads the model that is sent out, too."""
+
+    def configure_train(self, *arguments: object) -> list[Message]:  # type: ignore[override]
+        messages = list(super().configure_train(*arguments))  # type: ignore[arg-type]
+        extra = padding((self.sent_bytes or 0) - messages[0].content["arrays"].count_bytes())
+        for message in messages:
+            message.content["padding"] = extra
+        return messages
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    """Train to the target, and leave the record and the model in `out`."""
+    config = context.run_config
+    scenario, seed, out = scenario_of(config), int(config["seed"]), Path(str(config["out"])).expanduser()
+    recipe = Recipe.of(scenario, seed, resolve_device(scenario.device))
+    trainer = Trainer(recipe, federate(scenario, scenario.site_count, seed))
+
+    def take(arrays: ArrayRecord) -> None:
+        trainer.restore({name: array.numpy() for name, array in arrays.items()})
+
+    def evaluate(_round: int, arrays: ArrayRecord) -> MetricRecord:
+        take(arrays)
+        return MetricRecord(dict(zip(("accuracy", "loss"), trainer.evaluate().tolist(), strict=True)))
+
+    strategy = (_Broadcasting if config["emulate"] and scenario.broadcast else PolicyStrategy)(
+        str(config["policy"]),
+        scenario,
+        seed=seed,
+        out=out,
+        min_sites=int(config["min-sites"]),
+        timing=Timing(**parse_mapping(str(config["timing"]), "timing")),
+        metrics_port=int(config["metrics-port"]) or None,
+        metrics_host=str(config["metrics-host"]),
+    )
+    strategy.codec, strategy.sent_bytes = trainer.codec, update_bytes(scenario)
+    initial = ArrayRecord({name: Array(array) for name, array in trainer.weights().items()})
+    take(strategy.start(grid, initial, evaluate_fn=evaluate).arrays)
+    trainer.save(out)
