@@ -25,9 +25,7 @@ def _in(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
 
 
 def telemetry(
-    source: Annotated[
-        str, Argument(metavar="FILE", help="An nvidia-smi log, DCGM scrapes, or Prometheus's reply or address.")
-    ],
+    source: Annotated[str, Argument(metavar="FILE")],
     columns: Annotated[Text, _in(LOG, "In place of a header, such as timestamp,index,power.draw.", "NAMES")] = None,
     gpus: Annotated[int | None, _in(LOG, "How many GPUs take turns in the rows, or a query summed.", "N")] = None,
     interval: Annotated[Text, _in(LOG, "Between readings that have no times, such as 5s.", "TIME")] = None,
@@ -45,7 +43,10 @@ def telemetry(
     site: Annotated[Text, _in(SPARE, "Its name in the sites table.", "NAME")] = None,
     in_kw: Annotated[bool, _in(SPARE, "Write kW, not a share of the budget.", None, "--in-kw")] = False,
 ) -> None:
-    """Turn a log of GPUs into power over time, energy, and a trace of spare power."""
+    """Turn a log of GPUs into power over time, energy, and a trace of spare power.
+
+    FILE is an nvidia-smi log, DCGM scrapes, a reply of Prometheus, or its address; see docs/telemetry.md.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     for flag, value in {"budget": budget, "host-power": host_power, "site": site, "in-kw": in_kw}.items():
@@ -61,13 +62,13 @@ def telemetry(
     if spare:
         trace = log.spare_power(budget, step, host_power or 0)[["spare_kw" if in_kw else "power"]]
         tables[spare] = trace.assign(site=site).iloc[:, ::-1] if site else trace
+    for path, table in tables.items():
+        write_csv(path, table.round(6).reset_index())
+        print(f"Wrote {path}.", file=sys.stderr)
     if as_json:
         print(log.to_json(step))
     else:
         _print(log, step)
-    for path, table in tables.items():
-        write_csv(path, table.round(6).reset_index())
-        print(f"Wrote {path}.", file=sys.stderr)
 
 
 def _check_outputs(source: str, paths: list[Path]) -> None:

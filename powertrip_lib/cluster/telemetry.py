@@ -59,14 +59,17 @@ class Telemetry:
         rows = []
         for log, usage in zip(self.logs, self._usages, strict=True):
             timed = usage.seconds > 0 and self.clock != "none"
-            rates = pd.Series(usage.joules / np.diff(usage.times_s) if timed else [], dtype=float)
+            watts = log.watts.to_numpy(float)
+            if timed and not len(watts):
+                watts = usage.joules / np.diff(usage.times_s)
+            mean_w, peak_w = (np.nanmean(watts), np.nanmax(watts)) if len(watts) else (np.nan, np.nan)
             rows.append(
                 {
                     "gpu": log.name,
                     "readings": max(map(len, (log.watts, *log.counters_j))),
                     "seconds": usage.seconds if timed else np.nan,
-                    "mean_power_w": usage.energy_j / usage.seconds if timed else log.watts.mean(),
-                    "peak_power_w": (log.watts if len(log.watts) else rates).max(),
+                    "mean_power_w": usage.energy_j / usage.seconds if timed else mean_w,
+                    "peak_power_w": peak_w,
                     "limit_w": log.limit_w,
                     "energy_j": usage.energy_j if usage.seconds else np.nan,
                     "counter_j": sum(part.iloc[-1] for part in log.counters_j) if log.counters_j else np.nan,
@@ -200,6 +203,6 @@ def _seconds(option: str, given: str | float | None) -> float | None:
     text = str(given).strip()
     in_days = bool(re.fullmatch(r"[\d.]+ ?d", text))
     seconds = _parsed(option, text[:-1] + "h", DURATION) * 24 if in_days else _parsed(option, text, DURATION)
-    if not 1e-3 <= seconds <= 1e8:
-        raise InputError(f"--{option}: {given!r} is not between a millisecond and three years. Write it like 5min.")
+    if not 1e-3 <= seconds <= 1e10:
+        raise InputError(f"--{option}: {given!r} is not between a millisecond and 300 years. Write it like 5min.")
     return seconds

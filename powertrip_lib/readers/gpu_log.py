@@ -67,7 +67,8 @@ def is_cut(last: str, earlier: Iterable[str]) -> bool:
 def by_time(times_s: np.ndarray, values: np.ndarray) -> pd.Series:
     """The values that are known, by rising time. Those that share a time are averaged."""
     known = np.isfinite(times_s) & np.isfinite(values)
-    return pd.Series(values[known], dtype=float).groupby(times_s[known]).mean()
+    distinct_s, which, counts = np.unique(times_s[known], return_inverse=True, return_counts=True)
+    return pd.Series(np.bincount(which, values[known]) / counts, distinct_s)
 
 
 def natural(name: str) -> list[str]:

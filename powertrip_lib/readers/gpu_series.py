@@ -1,6 +1,7 @@
 """Series of Prometheus or of an exporter, gathered into each GPU's readings."""
 
 from collections import defaultdict
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -53,10 +54,9 @@ def gather(series: list[Series], source: str, unit: str | None, gpus: int | None
         coded = ~((values >= 0) & (values < _BLANK_FROM)) | ((values >= _BLANK_32) & (values < _BLANK_32 + 4))
         high = ~coded & (values * factor > MOST_W * count) & (fact != "energy")
         blank, too_high = blank + coded.sum(), too_high + high.sum()
-        readings = by_time(
-            np.where(abs(one.times_s) < 9e9, one.times_s, np.nan), np.where(coded | high, np.nan, values)
-        )
-        found[_name(one, len(hosts) > 1)][metric][one.labels.get(_PART, "")].append(readings * factor)
+        times_s = np.where((abs(one.times_s) < 9e9) & ~coded & ~high, one.times_s, np.nan)
+        readings = by_time(times_s, values * factor)
+        found[_name(one, len(hosts) > 1)][metric][one.labels.get(_PART, "")].append(readings)
     if too_high > (total - blank) / 2:
         raise InputError(
             f"{source} has values over {MOST_W:,} W a GPU. If they are a sum, give --gpus; if not watts, give --unit."
@@ -121,9 +121,7 @@ def _log(
         parts = [part for copies in metrics.get(metric, {}).values() if len(part := _stitched(copies))]
         facts[fact] = facts.get(fact) or parts
     power, limit = facts.get("power"), facts.get("limit")
-    watts = (
-        pd.concat(power, axis=1).sort_index().sum(axis=1, skipna=False).dropna() if power else pd.Series(dtype=float)
-    )
+    watts = reduce(lambda one, other: (one + other).dropna(), power) if power else pd.Series(dtype=float)
     return GpuLog(name, watts, tuple(facts.get("energy", ())), float(limit[0].iloc[-1]) if limit else np.nan, count)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,7 +16,7 @@ from powertrip_lib.readers.smi_rows import Section, read_sections
 from powertrip_lib.readers.smi_times import read_stamps
 
 COMMAND = "nvidia-smi --query-gpu=timestamp,index,power.draw,power.limit --format=csv -l 1"
-_WATTS = units("250 W", {"|w|watt|watts": 1, "mw|milliwatt|milliwatts": 1e-3, "kw|kilowatt|kilowatts": 1e3})
+_WATTS = lru_cache(units("250 W", {"|w|watt|watts": 1, "mw|milliwatt|milliwatts": 1e-3, "kw|kilowatt|kilowatts": 1e3}))
 _HEADER_UNIT = re.compile(r"(?i)(mw|kw|milliwatts?|kilowatts?)\W*$")
 
 

@@ -15,6 +15,7 @@ _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "seconds": 1}
 _UNITS |= {"min": 60, "minutes": 60, "h": 3600, "hours": 3600}
 _CLOCK = r"(\d\d?):(\d\d)(?::(\d\d))?(\.\d+)?"
 _YEAR_LAST = r"^(\d\d?)([./-])(\d\d?)[./-](\d{4}|\d\d)\b,?"
+_WHOLE = re.compile(r"\d{4}.*?\d:\d\d|(?!\?).*?(?:\d{4}.*\d:\d\d|\d:\d\d.* \d{4}$)")  # has a year and a time
 _ZONED = r".*:\d\d.*(?:Z|[+-]\d\d:?\d\d|\b(?:UTC|GMT)\b.*)"
 
 
@@ -86,9 +87,7 @@ def _dated(texts: pd.Series, usual: str, source: str) -> np.ndarray:
 
 
 def _parsed(texts: pd.Series) -> np.ndarray:
-    texts = texts.where(
-        [bool(re.search(r"\d{4}.*\d:\d\d|\d:\d\d.* \d{4}$", text)) and text[0] != "?" for text in texts]
-    )
+    texts = texts.where([bool(_WHOLE.match(text)) for text in texts])
     with warnings.catch_warnings(action="ignore"):  # of the formats that it tries
         dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
         if dates.isna().mean() > 0.5:  # as `date` prints it, or with AM and PM; a zone's letters say too little
@@ -100,7 +99,7 @@ def _parsed(texts: pd.Series) -> np.ndarray:
 def _to_utc(wall_s: np.ndarray, local: ZoneInfo) -> np.ndarray:
     """In the hour that autumn repeats, the rows after the clock went back are the later ones."""
     wall = pd.Series(wall_s).where(abs(wall_s) < 9e9)
-    went_back = (wall.ffill().diff() < -60).groupby(wall.ffill().bfill() // DAY_S).cummax().fillna(False)
+    went_back = (wall.ffill().diff() < -60).groupby(wall.ffill().fillna(0) // DAY_S).cummax()
     whole = pd.DatetimeIndex(pd.to_datetime(wall // 1, unit="s"))
     there = whole.tz_localize(local, ambiguous=~went_back.to_numpy(bool), nonexistent="NaT")
     return wall_s + (there.tz_convert(None) - whole).total_seconds().to_numpy()
