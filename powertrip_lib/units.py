@@ -91,3 +91,9 @@ DISTANCE = Measure(
     ("m", "km", "mi"),
     least_bare=math.inf,
 )
+POWER = Measure(
+    "10 kW",
+    _prefixed("W watt watts", 1),
+    ("W", "kW", "MW", "GW"),
+    least_bare=0,
+)

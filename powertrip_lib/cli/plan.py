@@ -48,6 +48,10 @@ def plan(
     gpus_per_site: Annotated[int | None, _in(SITES, "For a table with no column gpus.", "N")] = None,
     gpu: Annotated[Text, _in(SITES, f"Where the table does not say: {', '.join(GPUS)}. Default: h100.", "NAME")] = None,
     gpu_tflops: Annotated[Number, _in(SITES, "Peak speed, in place of that of --gpu.", "N")] = None,
+    gpu_curve: Annotated[Text, _in(SITES, "Cap the GPUs by a profile of `powertrip tune`, or a table.", "NAME")] = None,
+    host_power_w: Annotated[
+        Text, _in(SITES, "With --gpu-curve: a host's draw for each GPU. Default: 200.", "W")
+    ] = None,
     max_kwh: Annotated[Text, _in(BUDGET, "Such as 500k.", "N")] = None,
     max_usd: Annotated[Text, _in(BUDGET, "Such as 1.5M.", "N")] = None,
     max_carbon_kg: Annotated[Text, _in(BUDGET, "Such as 20000.", "N")] = None,

@@ -29,6 +29,8 @@ def load_profile(given: str | Path, job: str | None = None) -> Profile:
     250.0
     """
     if not (path := _file(given, "profiles", "GPU profile")):
+        if job:
+            raise InputError(f"job has no effect, as {given} is one job; leave it out.")
         return _named(str(given).lower())
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give a table of measurements; `powertrip tune --list` has names.")

@@ -23,6 +23,7 @@ COLUMN = {"cap": "cap_w", "frequency": "frequency_mhz"}
 _STEP = {"cap": 5, "frequency": 15}
 _EXPONENTS = (4.0, 2.0, 3.0, 5.0, 6.0)
 _KNEES, _FLOORS = 25, 4
+_SLACK = 0.6  # a job that draws less than this share of the lowest cap never meets one
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,10 @@ def fit_curve(knob: Knob, setting: np.ndarray, time_s: np.ndarray, power_w: np.n
     """
     levels = np.unique(setting)
     count, least, most = len(levels), float(levels[0]), float(levels[-1])
+    if knob == "cap" and power_w.max() < _SLACK * least:
+        count = 1  # what varies is noise, so the curve is flat
     knees = np.linspace(most, levels[1], _KNEES) if count > 3 else [most]
-    floors = np.linspace(least, levels[1], _FLOORS, endpoint=False)[1:] if knob == "cap" and count > 4 else []
+    floors = np.linspace(least, levels[1], _FLOORS + 1)[1:-1].tolist() if knob == "cap" and count > 4 else []
     exponents = (1.0,) if knob == "frequency" else _EXPONENTS if count > 2 else _EXPONENTS[:1]
     shapes = np.array(list(product([0, *floors], knees, exponents)))
     x = np.clip(setting, shapes[:, :1], shapes[:, 1:2]) / most  # [shapes, rows]

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from powertrip_lib.errors import InputError
 
 _OVERLAPS = (1.2, 2.0, 4.0)  # to start the fit from
+_SHRINK = 0.01  # so that a cost which no row speaks of comes out as 0
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ def fit_placement(
 
     def misses(values: np.ndarray) -> np.ndarray:
         one = model(values)
-        return np.log(one.with_sync_s(one.fixed_s + one.sample_s * batch, gpus, nodes, 1, fullest) / step_s)
+        expected_s = one.with_sync_s(one.fixed_s + one.sample_s * batch, gpus, nodes, 1, fullest)
+        return np.append(np.log(expected_s / step_s), _SHRINK * values[2:-1])
 
     bounds = [1e-9] * 8 + [1], [1e3] * 8 + [10]
     fits = [least_squares(misses, [0.3] * 8 + [overlap], bounds=bounds) for overlap in _OVERLAPS]

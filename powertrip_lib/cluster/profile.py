@@ -71,15 +71,36 @@ class Profile:
         """The variant that does the most with each GPU at its highest setting."""
         return min(self.variants, key=lambda one: one.gpus * float(one.curve.time_s(one.curve.most)))
 
+    @property
+    def counted(self) -> str:
+        """What a throughput counts: samples, wherever they are known."""
+        return "sample" if self.unit == "epoch" and self.epoch_samples else self.unit
+
+    @property
+    def counts_measured(self) -> bool:
+        """Whether the job was measured on several numbers of GPUs."""
+        return len({one.gpus for one in self.variants}) > 1
+
+    @property
+    def accumulation_measured(self) -> bool:
+        """Whether the job was measured with gradient accumulation."""
+        return any(one.accumulation > 1 for one in self.variants)
+
+    def units_a_pass(self, variant: Variant) -> float:
+        """How much of a `unit` one forward and backward pass does."""
+        if self.unit == "step":
+            return 1 / variant.accumulation
+        return variant.batch / ((self.epoch_samples or np.nan) if self.unit == "epoch" else 1)
+
     def at_batch(self, batch: int) -> tuple[Variant, ...]:
-        """The variants at one batch size. Between two measured sizes, a curve is fitted to a blend of theirs."""
+        """The variants at one batch a GPU. Between two measured sizes, a curve is fitted to a blend of theirs."""
         kinds: dict[tuple, list[Variant]] = {}
         for one in sorted(self.variants, key=lambda one: one.batch):
             kinds.setdefault((one.curve.knob, one.gpus, one.accumulation, one.precision), []).append(one)
-        found = tuple(filter(None, (_between(kind, batch) for kind in kinds.values())))
+        found = tuple(filter(None, (_between(kind, batch * kind[0].gpus) for kind in kinds.values())))
         if not found:
-            sizes = [one.batch for one in self.variants]
-            known = f"choose one from {min(sizes)} to {max(sizes)}" if any(sizes) else "it gives no batch size"
+            sizes = [one.batch / one.gpus for one in self.variants]
+            known = f"choose one from {min(sizes):g} to {max(sizes):g}" if any(sizes) else "it gives no batch size"
             raise InputError(f"A batch of {batch} was not measured for {self.name}; {known}.")
         return found
 

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from powertrip_lib.cluster.catalogue import load_profile
+from powertrip_lib.cluster.site_curve import HOST_POWER_W, HostPower, SiteCurve
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.planner import alternatives, reasons, report
 from powertrip_lib.planner.assumptions import assumptions
@@ -36,6 +38,8 @@ class Setting(Settings):
     gpus_per_site: Annotated[Count, Field(le=10**7)] | None = None
     gpu: str | None = None
     gpu_tflops: Annotated[Positive, Field(ge=1, le=1e6)] | None = None
+    gpu_curve: str | Path | None = None
+    host_power_w: HostPower = HOST_POWER_W
     pilots: Path | None = None
     first_hour: Annotated[Whole, Field(le=10**6)] = 0
     hours: Annotated[Whole, Field(le=24 * 366)] = 24
@@ -172,8 +176,12 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
         raise InputError(f"{key} has no effect without a power trace or a carbon file; leave it out.")
     if setting.first_hour * 3600 >= (span_s := len(table.shares.levels) * table.shares.step_s):
         raise InputError(f"first_hour: the traces end after {span_s / 3600:g} hours; give an earlier one.")
+    if "host_power_w" in setting.model_fields_set and not setting.gpu_curve:
+        raise InputError("host_power_w has no effect without gpu_curve; leave it out.")
 
-    problem = Problem(job, table, table.geography.links(setting.aggregator), table.shares.levels.mean(axis=0))
+    curve = SiteCurve.of(load_profile(setting.gpu_curve), setting.host_power_w) if setting.gpu_curve else None
+    links, shares = table.geography.links(setting.aggregator), table.shares.levels.mean(axis=0)
+    problem = Problem(job, table, links, shares, curve=curve)
     if not np.any(problem.speed):
         raise InputError(f"No site of {sites_file} has any power to spare. Check its power column and its unit.")
     if not len(problem.usable):

@@ -74,6 +74,12 @@ def _sites(problem: Problem) -> list[str]:
     if table.gpus:
         assumed = f" Where the table does not say: {table.gpus.assumed}." * bool(table.gpus.assumed)
         said.append(f"A site's speed is its active GPUs (Eq. 6) times their speed.{assumed}")
+    if curve := problem.curve:
+        said.append(
+            f"A site short of power lowers its GPUs' {curve.knob} where running more of them then does more, and its "
+            f"'power' is the speed that results. The curve and the settings are those of {curve.source}, with "
+            f"{curve.host_power_w:g} W of host a GPU. Its shape is taken to hold for every site's GPUs and this job."
+        )
     if len(table.shares.levels) > 1:
         said.append("A site with a trace has its mean power, over the whole trace or over each hour.")
     if table.tariffs.grids:
@@ -85,6 +91,7 @@ def _costs(problem: Problem) -> list[str]:
     known = problem.outcome(problem.usable[:1])
     if "energy_kwh" in known:
         said = [f"Energy is the active GPUs' times PUE: rated power to compute, {IDLE_DRAW:.0%} of it to send or wait."]
+        said += ["A capped GPU computes at the curve's share of its rated power."] * bool(problem.curve)
     else:
         said = ["The table counts no GPUs, so energy, carbon and the price of compute are not known."]
     words = ("active GPUs for the whole round", "electricity", "egress")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from powertrip_lib.cluster.site_curve import Load
 from powertrip_lib.policies import as_policy
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.policies.fixed_count import FixedCount
@@ -16,7 +17,7 @@ from powertrip_lib.simulation import Outcome, Run, simulate
 from powertrip_lib.workloads.federation import federate
 from powertrip_lib.world.links import Traffic
 from powertrip_lib.world.work import Work, assign
-from powertrip_lib.world.world import World, build_world, gpus_of, listed_sites
+from powertrip_lib.world.world import World, build_world, curve_of, gpus_of, listed_sites
 
 IDLE_DRAW = 0.15
 """The share of its rated power that a GPU draws while its site sends or waits."""
@@ -33,6 +34,7 @@ class Meter:
     g_per_kwh: np.ndarray | None
     egress_usd_per_gb: np.ndarray | None  # [2, sites]: to the aggregator, and back
     traffic: Traffic
+    load: Load | None = None  # of every site, if they cap their GPUs
 
     def read(
         self, sites: np.ndarray, speed: np.ndarray, compute_s: np.ndarray, round_s: np.ndarray, sends: np.ndarray
@@ -40,11 +42,13 @@ class Meter:
         """What each of some sites costs in a round, by each measure that is known. The arrays broadcast.
 
         Active GPUs are paid for through the whole round, and draw their rated power only while they compute.
+        Capped ones draw their `load`'s share of it.
         """
         costs = {}
         if self.gpus:
-            active, hours = speed * self.gpus.worth[sites], round_s / 3600
-            full_hours = IDLE_DRAW * hours + (1 - IDLE_DRAW) * compute_s / 3600
+            active = self.load.active[sites] if self.load else speed * self.gpus.worth[sites]
+            draw, hours = self.load.draw[sites] if self.load else 1, round_s / 3600
+            full_hours = IDLE_DRAW * hours + (draw - IDLE_DRAW) * compute_s / 3600
             kwh = costs["energy_kwh"] = active * self.gpus.watts[sites] * self.gpus.pue[sites] / 1e3 * full_hours
             if self.g_per_kwh is not None:
                 costs["carbon_kg"] = kwh * (self.g_per_kwh[sites] / 1e3)
@@ -77,7 +81,7 @@ def run_costs(scenario: Scenario, policy: Policy | str, run: Run) -> pd.DataFram
     world = build_world(scenario, run.seed)
     federation = federate(scenario, len(world.sites), run.seed)
     works, world = iter(_work_done(world, federation.labels, policy, run)), policy.arrange(world)
-    rows, now_s = [], 0.0
+    rows, now_s, curve = [], 0.0, curve_of(scenario)
     for past in run.rounds:
         start_s = world.power.next_on_s(past.sites, now_s)
         power = world.power.at(start_s)
@@ -86,7 +90,7 @@ def run_costs(scenario: Scenario, policy: Policy | str, run: Run) -> pd.DataFram
         now_s += past.seconds
         carbon = tariffs.carbon(table.start_s + start_s if table and table.start_s is not None else None)
         sends = np.isfinite(world.sites.bandwidth_bps[past.sites])
-        meter = Meter(gpus, tariffs, carbon, egress, world.traffic)
+        meter = Meter(gpus, tariffs, carbon, egress, world.traffic, curve.load(power, gpus) if curve else None)
         costs = meter.read(past.sites, power[past.sites], compute_s, np.array(now_s - start_s), sends)
         rows.append({name: each.sum() for name, each in costs.items()})
     return pd.DataFrame(rows, index=numbers)

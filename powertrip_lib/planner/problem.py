@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from powertrip_lib.cluster.site_curve import Load, SiteCurve
 from powertrip_lib.planner.costs import Meter
 from powertrip_lib.planner.job import STATE_BYTES, Job
 from powertrip_lib.readers.site_links import Links
@@ -23,11 +24,26 @@ class Problem:
     links: Links
     shares: np.ndarray  # of each site's own full power
     time_s: float | None = None  # since 1970, for the carbon intensity; None takes its mean
+    curve: SiteCurve | None = None  # None takes speed to be proportional to power
 
     @cached_property
     def speed(self) -> np.ndarray:
         """The paper's power: 1 is a site at full power, and the fastest one if their GPUs differ."""
+        if self.curve:
+            return self.curve.speed(self.shares, self.table.gpus)
         return self.table.gpus.speed(self.shares) if self.table.gpus else self.shares
+
+    @cached_property
+    def load(self) -> Load | None:
+        """How the sites cap their GPUs, if there is a curve."""
+        return self.curve.load(self.speed, self.table.gpus) if self.curve else None
+
+    @cached_property
+    def active(self) -> np.ndarray:
+        """The GPUs that run at each site; the share of them if they are not counted."""
+        if self.load:
+            return self.load.active
+        return self.table.gpus.active(self.shares) if self.table.gpus else self.shares
 
     @cached_property
     def work_s(self) -> float:
@@ -40,7 +56,7 @@ class Problem:
         """Whether each site's active GPUs have the memory for a real job's weights, gradients and optimiser."""
         if not (self.job.parameters and (gpus := self.table.gpus)):
             return np.full(len(self.shares), True)
-        return gpus.active(self.shares) * gpus.memory_gb * 1e9 >= STATE_BYTES * self.job.parameters
+        return self.active * gpus.memory_gb * 1e9 >= STATE_BYTES * self.job.parameters
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -61,8 +77,8 @@ class Problem:
     @cached_property
     def meter(self) -> Meter:
         """The sites' prices now."""
-        tariffs = self.table.tariffs
-        return Meter(self.table.gpus, tariffs, tariffs.carbon(self.time_s), self.links.egress_usd_per_gb, self.traffic)
+        tariffs, egress = self.table.tariffs, self.links.egress_usd_per_gb
+        return Meter(self.table.gpus, tariffs, tariffs.carbon(self.time_s), egress, self.traffic, self.load)
 
     def delays_s(self, sites: np.ndarray, senders: int | np.ndarray) -> np.ndarray:
         """The sites' delays while `senders` share the aggregator's link."""

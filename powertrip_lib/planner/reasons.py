@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from powertrip_lib.cluster.curve import COLUMN
 from powertrip_lib.planner.problem import Problem
 from powertrip_lib.world.world import rounds_s
 
@@ -67,7 +68,9 @@ def site_rows(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
 
     rows = pd.DataFrame({"site": table.names, "selected": selected, "power": problem.speed})
     if table.gpus:
-        rows["active_gpus"] = table.gpus.active(problem.shares).astype(int)
+        rows["active_gpus"] = problem.active.astype(int)
+    if problem.curve and problem.load:
+        rows[COLUMN[problem.curve.knob]] = np.where(problem.speed > 0, problem.load.setting, np.nan)
     rows = rows.assign(compute_s=compute_s, delay_s=delay_s)
     for name, cost in problem.site_costs(chosen).items():
         rows[name] = pd.Series(cost, index=chosen)

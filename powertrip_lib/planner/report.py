@@ -21,6 +21,8 @@ Section = tuple[str, list[str], pd.DataFrame]
 _COSTS = {"energy_kwh": "kWh", "cost_usd": "USD", "carbon_kg": "kg CO2e"}
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "active_gpus": ("active GPUs", "{:,}".format),
+    "cap_w": ("cap (W)", figure),
+    "frequency_mhz": ("clock (MHz)", lambda mhz: "" if pd.isna(mhz) else f"{mhz:.0f}"),
     "power": ("power", figure),
     "critical_sites": ("critical_sites", figure),
     "k": ("k", "{:,}".format),

@@ -3,13 +3,11 @@
 from dataclasses import replace
 from typing import Annotated, ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from powertrip_lib.policies.base import View
 from powertrip_lib.policies.fixed_count import AllSites
 from powertrip_lib.settings import Positive
-from powertrip_lib.world.power import Power
 from powertrip_lib.world.work import Work
 from powertrip_lib.world.world import World
 
@@ -30,7 +28,7 @@ class Centralized(AllSites):
     merged: bool = False
 
     def arrange(self, world: World) -> World:
-        return replace(world.colocated(), power=Power.constant(np.full(len(world.sites), self.power)))
+        return world.colocated().at_share(self.power)
 
     def organise(self, work: Work, view: View) -> Work:
         return replace(work, merged=self.merged)

@@ -88,7 +88,11 @@ def read_measurements(path: Path, job: str | None = None) -> Measurements:
         raise InputError(f"{path}: beside a throughput, give 'average power', as an energy needs its time.")
     drawn.refuse(~rows.power_w.between(1, 1e4).to_numpy(), "expected 1 to 10,000 W a GPU; check the unit")
 
+    if job and not any(table.find((name,)) for name in _JOB):
+        raise InputError(f"job has no effect, as {path} has no column that names one; leave it out.")
     own = _of_job(table, job)
+    if not batch.any() and unit == "step" and len(rows[own].groupby(["gpus", "accumulation"])) > 1:
+        raise InputError(f"{path}: steps of different GPUs or accumulation compare only by 'batch size'. Add it.")
     rows = _whole_steps(table, rows.assign(**_settings(table, own)), own)
     return Measurements(rows, unit, table.unused())
 
@@ -197,8 +201,6 @@ def _of_job(table: Table, job: str | None) -> np.ndarray:
     """The rows of the one job whose names include all the comma-separated words."""
     columns = [column.cells for name in _JOB if (column := table.find((name,)))]
     jobs = list(zip(*columns, strict=True))
-    if job and not jobs:
-        raise InputError(f"job has no effect, as {table.path} has no column that names one; leave it out.")
     words = {word.strip().lower() for word in job.split(",")} if job else set()
     known = list(dict.fromkeys(jobs))
     fitting = [names for names in known if words <= {name.lower() for name in names}]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from powertrip_lib.cluster.catalogue import load_profile, profile_names
+from powertrip_lib.cluster.site_curve import SiteCurve
 from powertrip_lib.readers.site_gpus import Gpus
 from powertrip_lib.readers.site_power import beside
 from powertrip_lib.readers.sites_table import SitesTable, read_sites
@@ -13,6 +15,7 @@ from powertrip_lib.world.google import traces
 from powertrip_lib.world.links import Traffic
 from powertrip_lib.world.power import Power, shifting_power, uniform_power
 from powertrip_lib.world.sites import Sites, draw_sites
+from powertrip_lib.world.update import update_bytes
 from powertrip_lib.world.work import Work, work_s
 
 
@@ -46,6 +49,11 @@ class World:
         links = self.sites.distance_m[work.sites], self.sites.bandwidth_bps[work.sites]
         return compute_s, self.traffic.delay_s(*links)
 
+    def at_share(self, share: float) -> "World":
+        """The same fleet with every site at one share of its full power."""
+        shares, curve = np.full(len(self.sites), share), curve_of(self.scenario)
+        return replace(self, power=Power.constant(curve.speed(shares) if curve else shares))
+
     def colocated(self) -> "World":
         """The same fleet in one place."""
         traffic = replace(self.traffic, aggregator_bps=math.inf)
@@ -60,10 +68,13 @@ def build_world(scenario: Scenario, seed: int) -> World:
     else:
         sites = draw_sites(scenario.site_count, scenario.near_share, scenario.bandwidth, seed)
     power = table.shares if table and scenario.power == "table" else _power(scenario, len(sites), seed)
-    if gpus := gpus_of(scenario, table):
+    gpus = gpus_of(scenario, table)
+    if curve := curve_of(scenario):
+        power = replace(power, levels=curve.speed(power.levels, gpus))
+    elif gpus:
         power = replace(power, levels=gpus.speed(power.levels))
     aggregator_bps = scenario.aggregator_bandwidth or math.inf
-    traffic = Traffic(scenario.update_size, scenario.broadcast, aggregator_bps, scenario.signal_speed_m_per_s)
+    traffic = Traffic(update_bytes(scenario), scenario.broadcast, aggregator_bps, scenario.signal_speed_m_per_s)
     world = World(scenario, sites, power, traffic)
     return world.colocated() if scenario.colocated else world
 
@@ -87,6 +98,15 @@ def gpus_of(scenario: Scenario, table: SitesTable | None) -> Gpus | None:
     if table:
         return table.gpus
     return Gpus.alike(scenario.site_count, scenario.gpus_per_site) if scenario.gpus_per_site else None
+
+
+def curve_of(scenario: Scenario) -> SiteCurve | None:
+    """The scenario's `gpu_curve`, if it has one. A table is also looked for beside the `sites_file`."""
+    if not (given := scenario.gpu_curve):
+        return None
+    if scenario.sites_file and given.lower() not in profile_names():
+        given = str(beside(scenario.sites_file, given[:250]))
+    return SiteCurve.of(load_profile(given), scenario.host_power_w)
 
 
 def _power(scenario: Scenario, count: int, seed: int) -> Power:
