@@ -33,8 +33,8 @@ def test_a_curve_has_the_runs_that_none_beats():
 
 def test_ratios_are_at_the_baselines_energy_and_never_flatter_ours():
     # At 150 kWh ours is halfway from 40 to 10 on a logarithmic axis; past its last run it gets no quicker.
-    assert ratios(POINTS).to_numpy().tolist() == [["fifo", pytest.approx(80 / 20), pytest.approx(5), pytest.approx(5)]]
-    assert ratios(POINTS, POWER_ONLY).least[0] == 0
+    assert ratios(POINTS).to_numpy().tolist() == [pytest.approx(["fifo", 80 / 20, 5, 5, 0])]
+    assert ratios(POINTS, POWER_ONLY).to_numpy().tolist() == [pytest.approx(["fifo", 5, 5, 5, 1])]
 
 
 def test_an_energy_budget_is_kept_and_used(study):

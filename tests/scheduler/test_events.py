@@ -130,7 +130,7 @@ def test_what_holds_in_every_schedule(name, jobs, shares, top, thrift, placement
     """Power and work are added up again here, from the GPUs that each job holds after each event."""
     table = pd.DataFrame(jobs, columns=["submit_s", "duration_s", "gpus"])
     case = ClusterStudy(table, nodes=4, gpus_per_node=4, placement=placement, power_off=power_off, restart=restart)
-    case.budget = Budget(tuple(share * case.peak_w for share in [*shares, top]), step_s=1000)
+    case = case.following([*shares, top], step_s=1000)
     try:
         simulation = case.simulation(name, thrift)
     except study.DoesNotFitError:

@@ -63,8 +63,8 @@ def frontiers(points: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def ratios(points: pd.DataFrame, ours: str = "powerflow") -> pd.DataFrame:
     """Each baseline's mean completion time over ours, at the energy of each useful run on the baseline's curve.
 
-    Our time is interpolated between our runs, on a logarithmic axis. Where we never use as little energy, the ratio
-    is 0.
+    Our time is interpolated between our runs, on a logarithmic axis. `unmatched` counts the baseline's runs that use
+    less energy than any of ours, which have no ratio.
     """
     curves = frontiers(points)
     energy_kwh, log_s = curves[ours].energy_kwh, np.log(curves[ours].mean_completion_s)
@@ -72,9 +72,9 @@ def ratios(points: pd.DataFrame, ours: str = "powerflow") -> pd.DataFrame:
     for name, own in curves.items():
         if name not in ("powerflow", POWER_ONLY, ours):
             own = own[own.mean_completion_s <= USEFUL * own.mean_completion_s.min()]
-            times = own.mean_completion_s / np.exp(np.interp(own.energy_kwh, energy_kwh, log_s, left=np.inf))
-            rows.append((name, times.min(), times.max(), times.iloc[-1]))
-    return pd.DataFrame(rows, columns=["baseline", "least", "most", "at_its_fastest"])
+            times = own.mean_completion_s / np.exp(np.interp(own.energy_kwh, energy_kwh, log_s, left=np.nan))
+            rows.append((name, times.min(), times.max(), times.iloc[-1], int(times.isna().sum())))
+    return pd.DataFrame(rows, columns=["baseline", "least", "most", "at_its_fastest", "unmatched"])
 
 
 def within_energy(study: ClusterStudy, points: pd.DataFrame, max_kwh: float) -> pd.DataFrame:

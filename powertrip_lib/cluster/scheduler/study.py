@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -94,6 +94,14 @@ class ClusterStudy:
                     f"{said} {needs_w / 1e3:,.2f} kW, but the budget is {most_w / 1e3:,.2f} kW at most. Raise it."
                 )
         return simulation
+
+    def following(self, shares: Sequence[float], step_s: float) -> "ClusterStudy":
+        """This study with a budget that steps through some shares of the peak power, again and again."""
+        if not (len(shares) and all(0 <= share <= 1 for share in shares) and 0 < step_s < math.inf):
+            raise InputError("A budget needs shares from 0 to 1, and a step above 0 s.")
+        twin = copy(self)
+        twin.budget = Budget(tuple(float(share) * self.peak_w for share in shares), step_s)
+        return twin
 
     def placed(self, placement: str, power_off: bool) -> "ClusterStudy":
         """This study with another way to place jobs."""

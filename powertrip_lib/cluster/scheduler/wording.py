@@ -51,5 +51,11 @@ def readable_ratios(points: pd.DataFrame) -> pd.DataFrame:
     """The range of each baseline's completion time over PowerFlow's, with and without thrift."""
     shown = {"baseline": list(ratios(points).baseline)}
     for title, ours in (("power budget only", POWER_ONLY), ("with thrift", "powerflow")):
-        shown[title] = [f"{row.least:.2f} to {row.most:.2f}" for row in ratios(points, ours).itertuples()]
+        shown[title] = [_span(row.least, row.most, row.unmatched) for row in ratios(points, ours).itertuples()]
     return pd.DataFrame(shown)
+
+
+def _span(least: float, most: float, unmatched: int) -> str:
+    if math.isnan(least):
+        return "ours always uses more energy"
+    return f"{least:.2f} to {most:.2f}" + "; it can use less energy than ours" * bool(unmatched)
