@@ -82,7 +82,10 @@ def _scaling(profile: Profile, limits: Limits) -> str:
 
 def _target(profile: Profile) -> str:
     if not profile.target:
-        return f"No epochs to a target are known, so time and energy are for one {profile.counted}. See --target."
+        return (
+            f"No epochs to a target are known, so time and energy are for one {profile.counted}, and the further "
+            "epochs that a large global batch may need are not counted. See --target and --global-batch."
+        )
     batches = [b for known in profile.target.epochs.values() for b, epochs in known.items() if not np.isnan(epochs)]
     span = f"{min(batches):,} to {max(batches):,}"
     return (

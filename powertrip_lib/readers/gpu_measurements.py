@@ -169,7 +169,7 @@ def _counts(table: Table, names: Names, usual: int = 1) -> np.ndarray:
 
 
 def _precisions(table: Table) -> list[str]:
-    if not (column := table.find(("precision", "dtype"))):
+    if not (column := table.find(("precision", "dtype"))) or not any(column.cells):
         return [""] * len(table.rows)
     names = [_SPELLINGS.get(cell.lower(), cell.lower()) for cell in column.cells]
     column.refuse(~np.isin(names, PRECISIONS), f"give one of {', '.join(PRECISIONS)}")
