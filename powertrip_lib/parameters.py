@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.experiments.sweep import SITE_COUNTS
 from powertrip_lib.files import write_text
-from powertrip_lib.paths import PROJECT
+from powertrip_lib.paths import editable
 from powertrip_lib.policies import as_policy
 from powertrip_lib.readers.yaml_file import read_yaml
 from powertrip_lib.scenario import Scenario, WorkloadName
@@ -67,7 +67,7 @@ STUDY_KEYS = set(Parameters.model_fields) - {"scenario"}
 
 def profiles() -> list[str]:
     """The names of the profiles."""
-    return sorted(path.stem for path in (PROJECT / "params").glob("*.yaml"))
+    return sorted(path.stem for path in editable("params").glob("*.yaml"))
 
 
 def load_parameters(
@@ -82,14 +82,14 @@ def load_parameters(
     name = changes.get("profile") or profile or from_file.get("profile") or "quick"
     if name not in profiles():
         raise unknown("profile", name, profiles())
-    base = _read(PROJECT / "params" / f"{name}.yaml")
+    base = _read(editable("params") / f"{name}.yaml")
     parameters = _changed_by_file(_changed(Parameters(), base), file, _beyond(from_file, base))
     return _changed(parameters, _beyond(changes, base | from_file) | {"profile": name})
 
 
 def load_federation(file: Path | None = None, changes: Mapping[str, Any] | None = None) -> Parameters:
     """As `load_parameters`, from `params/scenarios/federation.yaml` in place of a profile."""
-    parameters = _changed(Parameters(), _read(PROJECT / "params" / "scenarios" / "federation.yaml"))
+    parameters = _changed(Parameters(), _read(editable("params") / "scenarios" / "federation.yaml"))
     return _changed(_changed_by_file(parameters, file, _read(file) if file else {}), _current(changes or {}))
 
 

@@ -156,7 +156,8 @@ def _wait_for(world: World, sites: np.ndarray, now_s: float, subject: str) -> fl
 
 def selection(policy: Policy, view: View) -> np.ndarray:
     """The sites that a policy selects, checked, as numbers."""
-    names, given = view.sites.names, policy.select(view)
+    names = view.sites.names
+    given: Any = policy.select(view)
     chosen = np.ravel(given if isinstance(given, np.ndarray | int | str) else list(given or ()))
     where = f"in round {len(view.history) + 1}, {policy.label} selected"
     if not chosen.size:

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from powertrip_lib.cli import arena, data, explore, federate, plan, reproduce, run, schedule, sweep, telemetry, tune
+from powertrip_lib.cli import arena, data, explore, federate, init, plan, reproduce, run, schedule, sweep, telemetry, tune
 from powertrip_lib.errors import InputError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (reproduce, run, sweep, arena, explore, plan, federate, tune, telemetry, schedule, data):
+for module in (reproduce, run, sweep, arena, explore, plan, federate, tune, telemetry, schedule, data, init):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 

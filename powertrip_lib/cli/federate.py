@@ -14,6 +14,7 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.wording import readable_summary
 from powertrip_lib.flower.timing import Timing
 from powertrip_lib.parameters import STUDY_KEYS, load_federation
+from powertrip_lib.units import DURATION
 
 
 def federate(
@@ -37,7 +38,7 @@ def federate(
     given = load_federation(file, changes)
     if len(given.policies) * len(given.seeds) > 1:
         raise InputError("A federation is one run; give one --policy and one --seed.")
-    how = {"link_scale": link_scale, "timing": Timing(grace=grace), "metrics_port": metrics_port}
+    how = {"link_scale": link_scale, "timing": Timing(grace=DURATION.parse(grace)), "metrics_port": metrics_port}
     result = start(given.scenario, given.policies[0], out, seed=given.seeds[0], **how)
     if as_json:
         print(json.dumps([run_as_json(given.policies[0], result.run) | {"faults": result.faults}], indent=1))

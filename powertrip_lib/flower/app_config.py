@@ -7,8 +7,8 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.readers.yaml_file import parse_mapping
 from powertrip_lib.scenario import Scenario
 
-MEASURED_KEYS = ("sites_file", "aggregator", "network", "power_trace", "near_share", "bandwidth", "colocated", "power")
-MEASURED_KEYS += ("shift_time", "gpus_per_site", "gpu_curve", "host_power_w", "aggregator_bandwidth")
+MEASURED_KEYS = {"sites_file", "aggregator", "network", "power_trace", "near_share", "bandwidth", "colocated", "power"}
+MEASURED_KEYS |= {"shift_time", "gpus_per_site", "gpu_curve", "host_power_w", "aggregator_bandwidth"}
 """What a simulation is told of its sites, and a deployment finds out."""
 
 

@@ -46,13 +46,10 @@ def train(message: Message, context: Context) -> Message:
     out_of_power = Message(RecordDict({"metrics": MetricRecord({"power": 0.0})}), reply_to=message)
     if not spare_power(context.node_config):
         return out_of_power
-    number, steps, batch = (
-        int(str(message.content["config"][k])) for k in ("server-round", "local-steps", "batch-size")
-    )
-    trainer, held = _trainer(scenario, seed), context.state.array_records.get("feedback", {})
-    trainer.restore(
-        {name: array.numpy() for name, array in [*message.content.array_records["arrays"].items(), *held.items()]}
-    )
+    asked, trainer = message.content["config"], _trainer(scenario, seed)
+    number, steps, batch = (int(str(asked[key])) for key in ("server-round", "local-steps", "batch-size"))
+    records = message.content.array_records["arrays"], context.state.array_records.get("feedback", ArrayRecord())
+    trainer.restore({name: array.numpy() for record in records for name, array in record.items()})
     raw, loss = trainer.site_update(number, share, steps, batch)
     content = RecordDict({"update": ArrayRecord({"bytes": Array("uint8", (len(raw),), "bytes", raw)})})
     if context.run_config["emulate"]:

@@ -70,7 +70,7 @@ class Fleet(ExitStack):
     def follow_power(self, time_s: float) -> None:
         """Give each site the world's power at this time, where that has changed."""
         power = self.world.power.at(time_s)
-        for site in np.flatnonzero(power != self._power):
+        for site in np.flatnonzero(power != self._power).tolist():
             self.set_power(site, power[site])
         self._power = power
 

@@ -20,7 +20,9 @@ from flwr.supercore.inflatable.inflatable_protobuf_utils import make_pull_object
 from flwr.supercore.inflatable.inflatable_utils import ObjectUnavailableError, inflate_object_from_contents
 from flwr.superlink.grid.http_grid import HttpGrid
 
-POLL_S = 0.05
+# A request costs the SuperLink's one core some milliseconds, so looking more often would slow what is being timed.
+POLL_S, UPLOAD_POLL_S, UPLOAD_POLL_SHARE = 0.1, 0.2, 0.05
+SMALL_BYTES = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Post:
         self._awaited: set[str] = set()
         self._arrived: SimpleQueue[Reply] = SimpleQueue()
         self._closed = threading.Event()
+        self._looked_at = 0.0
 
     def send(self, messages: list[Message]) -> list[str]:
         """Send messages, and return their ids."""
@@ -53,10 +56,12 @@ class Post:
     def collect(self) -> list[Reply]:
         """The replies that have come in whole since the last call."""
         if self._awaited and isinstance(self.grid, HttpGrid):
+            since, self._looked_at = max(self._looked_at, time.monotonic() - 2 * POLL_S), time.monotonic()
+            began_at = (since + self._looked_at) / 2
             found = self.grid._runtime_client.PullMessages(PullAppMessagesRequest(message_ids=self._awaited))
             for header, tree in zip(found.messages_list, found.message_object_trees, strict=True):
                 self._awaited.discard(to := header.metadata.reply_to_message_id)
-                threading.Thread(target=self._fetch, args=(self.grid, to, tree, time.monotonic()), daemon=True).start()
+                threading.Thread(target=self._fetch, args=(self.grid, to, tree, began_at), daemon=True).start()
         elif self._awaited:
             for message in self.grid.pull_messages(self._awaited):
                 self._awaited.discard(to := message.metadata.reply_to_message_id)
@@ -71,14 +76,20 @@ class Post:
         client, run_id, contents = grid._runtime_client, grid.run.run_id, {}
         pull = make_pull_object_fn_protobuf(client.PullObject, grid.node, run_id)
         try:
+            ended_at = began_at
             for part in iterate_object_tree(tree):
+                slept_s = 0.0
                 while part.object_id not in contents:
                     try:
+                        there_at = time.monotonic() - slept_s / 2
                         contents[part.object_id] = pull(part.object_id)
+                        if len(contents[part.object_id]) > SMALL_BYTES:
+                            ended_at = there_at
                     except ObjectUnavailableError:
-                        if self._closed.wait(max(POLL_S, 0.01 * (time.monotonic() - began_at))):
+                        slept_s = max(UPLOAD_POLL_S, UPLOAD_POLL_SHARE * (time.monotonic() - began_at))
+                        if self._closed.wait(slept_s):
                             return
-            ended_at, size = time.monotonic(), sum(map(len, contents.values()))
+            size = sum(map(len, contents.values()))
             done = ConfirmMessageReceivedRequest(node=grid.node, run_id=run_id, message_object_id=tree.object_id)
             client.ConfirmMessageReceived(done)
             message = cast(Message, inflate_object_from_contents(tree.object_id, contents))

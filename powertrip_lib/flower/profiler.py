@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 
 from flwr.app import ConfigRecord, Message, RecordDict
 from pydantic import Field
@@ -16,7 +16,7 @@ from powertrip_lib.flower.timing import Timing
 from powertrip_lib.settings import NonNegative, Settings, Share, Whole
 
 NEW_WEIGHT = 0.5  # of a new measure in the smoothed one
-PROBE_S, LEAST_TRANSFER_S = 2.0, 0.6  # a test transfer aims at the first; under the second, polling blurs it
+PROBE_S, LEAST_TRANSFER_S = 2.0, 0.8  # a test transfer aims at the first; under the second, polling blurs it
 LEAST_PROBE_BYTES, FIRST_PROBE_BYTES = 100_000, 4_000_000
 ROLL_CALL_S = 1.0
 QUERY_TTL_S = 600
@@ -172,7 +172,7 @@ class SiteProfiler:
         try:
             if not reply.message or "profile" not in reply.message.content.config_records:
                 raise InputError(reply.problem or "its answer holds no profile")
-            said = reply.message.content["profile"]
+            said: Any = reply.message.content["profile"]
             report = Report(**{key: said.get(key.replace("_", "-")) for key in Report.model_fields})
             site = site or self._seat(report.name, sent.node)
         except InputError as error:

@@ -1,6 +1,7 @@
 """What a federation has done so far: its record for people and plots, and the checkpoint that it resumes from."""
 
 import json
+import math
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,7 +66,9 @@ class Progress:
         return [
             Round(
                 np.array([number[name] for name in past["sites"]]),
-                *(float("nan" if past[key] is None else past[key]) for key in ("seconds", "accuracy", "loss")),
+                past["seconds"],
+                past["accuracy"],
+                math.nan if past["loss"] is None else past["loss"],
                 np.array(past["site_losses"], np.float32),
                 past["weighed"],
             )

@@ -22,7 +22,7 @@ from flwr.supercore.retry import make_simple_http_retry_invoker
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
-POLL_S = 0.2
+POLL_S = 0.4
 
 
 def serve(address: str, app: ClientApp) -> None:

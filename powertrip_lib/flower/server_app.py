@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord
+from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, MetricRecord
 from flwr.serverapp import Grid, ServerApp
 
 from powertrip_lib.flower.app_config import scenario_of
@@ -21,9 +21,11 @@ app = ServerApp()
 class _Broadcasting(PolicyStrategy):
     """Pads the model that is sent out, too."""
 
-    def configure_train(self, *arguments: object) -> list[Message]:  # type: ignore[override]
-        messages = list(super().configure_train(*arguments))  # type: ignore[arg-type]
-        extra = padding((self.sent_bytes or 0) - messages[0].content["arrays"].count_bytes())
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        messages = list(super().configure_train(server_round, arrays, config, grid))
+        extra = padding((self.sent_bytes or 0) - arrays.count_bytes())
         for message in messages:
             message.content["padding"] = extra
         return messages

@@ -67,7 +67,8 @@ class PolicyStrategy(Strategy):
     ) -> None:
         self._job = Job(scenario, deployable(policy), seed)
         self._folder, self._min_sites, self._timing = out and Path(out), min_sites, timing or Timing()
-        self._served, self._metrics = (metrics_port, metrics_host), None
+        self._served = metrics_port, metrics_host
+        self._metrics: Metrics | None = None
         self._strikes: Counter[str] = Counter()
         self._rests_for: Counter[str] = Counter()  # selections that a site sits out after a spoilt update
 

@@ -11,12 +11,12 @@ import papermill
 
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.files import write_text
-from powertrip_lib.paths import PROJECT
+from powertrip_lib.paths import editable
 
 
 def paper_notebooks(only: Sequence[str] = ()) -> list[Path]:
     """The sections' notebooks in order, or those that a name, a file or a section such as "5.2" picks."""
-    every = sorted((PROJECT / "notebooks").glob("[0-9]*.ipynb"))
+    every = sorted(editable("notebooks").glob("[0-9]*.ipynb"))
     picked = set()
     for given in only:
         start = Path(given).name.removesuffix(".ipynb").lstrip("§").replace(".", "_") + "_"

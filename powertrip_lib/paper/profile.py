@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from powertrip_lib.parameters import Parameters, load_parameters
-from powertrip_lib.paths import IN_CHECKOUT, PROJECT
+from powertrip_lib.paths import IN_CHECKOUT, PROJECT, editable
 from powertrip_lib.workloads.loading import at_hand
 
 
@@ -15,7 +15,8 @@ def committed_folder(profile: str) -> Path:
 def out_folder(parameters: Parameters) -> Path:
     """`out` if it is given; else `figures/<profile>`, or `figures/custom` if the profile was changed."""
     unchanged = parameters.values() == load_parameters(parameters.profile).values()
-    root = PROJECT if IN_CHECKOUT else Path.cwd()
+    root = editable("params").parent
+    root = Path.cwd() if root == PROJECT and not IN_CHECKOUT else root
     return parameters.out or root / "figures" / (parameters.profile if unchanged else "custom")
 
 

@@ -18,10 +18,20 @@ from powertrip_lib.widgets.controls import Live
 from powertrip_lib.widgets.estimate import Estimate
 from powertrip_lib.widgets.real_training import RealTraining
 from powertrip_lib.widgets.svg import picture
+from powertrip_lib.world.update import compressed_bytes, update_bytes
 from powertrip_lib.world.work import REFERENCE_SAMPLES
 
+
+def _sent(compression: str) -> float:
+    return round(float(compressed_bytes(int(1.5e9 / 4), compression, top_k_share=0.05)), -6)
+
+
 PRESETS = {
+    "SmolLM2's LoRA adapter (10 MB)": 10e6,
     "A LoRA adapter (30 MB)": 30e6,
+    "The paper's, top 5% (150 MB)": _sent("top_k"),
+    "The paper's, in 8 bits (381 MB)": _sent("int8"),
+    "The paper's, in 16 bits (750 MB)": _sent("fp16"),
     "The paper (1.5 GB)": 1.5e9,
     "A 7B model (14 GB)": 14e9,
     "A 70B model (140 GB)": 140e9,
@@ -29,6 +39,7 @@ PRESETS = {
 POWER = {"constant, 0.1 to 1": "uniform", "shifting every minute": "shifting", "like Google's (generated)": "generated"}
 _LEARNING = {"workload", "model", "split", "dirichlet_alpha", "samples_per_site", "learning_rate", "target_accuracy"}
 _LEARNING |= {"local_steps", "local_epochs", "batch_size", "global_batch", "local_loss", "aggregation", "hold_rounds"}
+_LEARNING |= {"algorithm", "optimiser", "outer_rate", "outer_momentum", "compression", "target_loss"}
 
 
 class Explorer(Live):
@@ -38,7 +49,7 @@ class Explorer(Live):
         if changed := sorted(_LEARNING & scenario.changes().keys()):
             raise InputError(f"The explorer's estimate is fitted to the default training; leave out {changed[0]}.")
         self.base, self.folder, self._following = scenario, folder, False
-        self.size = controls.size_slider(scenario.update_size, *PRESETS.values())
+        self.size = controls.size_slider(update_bytes(scenario), *PRESETS.values())
         self.preset = controls.menu("Preset", PRESETS, None)
         self.automatic = w.Checkbox((scenario.alpha, scenario.beta) == (None, None), description="α and β follow U")
         self.alpha, self.beta = map(controls.weight_slider, ("α (power)", "β (delay)"), weights(scenario))

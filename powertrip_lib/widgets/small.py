@@ -6,6 +6,7 @@ from powertrip_lib.widgets import views
 from powertrip_lib.widgets.controls import Live, count_slider, size_slider, weight_slider
 from powertrip_lib.widgets.estimate import Estimate
 from powertrip_lib.widgets.svg import picture
+from powertrip_lib.world.update import update_bytes
 
 K = 20
 
@@ -17,7 +18,7 @@ def round_widget(scenario: Scenario | None = None, seed: int = 0) -> Live:
     True
     """
     start = Estimate(scenario or Scenario(), K, seed)
-    size, k = size_slider(start.scenario.update_size), count_slider("Sites k", K, len(start.sites))
+    size, k = size_slider(start.world.traffic.update_bytes), count_slider("Sites k", K, len(start.sites))
 
     def draw() -> str:
         now = Estimate(start.scenario.replace(update_size=f"{size.value} B"), k.value, seed)
@@ -52,7 +53,7 @@ def valley_widget(seed: int = 0) -> Live:
     >>> "estimate" in valley_widget().picture.value
     True
     """
-    size, k = size_slider(Scenario().update_size), count_slider("Sites k", K, Scenario().site_count)
+    size, k = size_slider(update_bytes(Scenario())), count_slider("Sites k", K, Scenario().site_count)
 
     def draw() -> str:
         now = Estimate(Scenario(update_size=size.value), k.value, seed)

@@ -74,6 +74,7 @@ def _stamped(files: list[Path]) -> tuple[tuple[Path, int], ...]:
 @cache
 def _prepared(source: str | Corpus, stamped: tuple[tuple[Path, int], ...], root: Path) -> tuple[Samples, str]:
     files = [path for path, _ in stamped]
+    identity: object
     if isinstance(source, Corpus):
         workload, read, identity = "llm", source.read, source.identity()
     else:
