@@ -75,6 +75,13 @@ def equal_energy() -> None:
     show(readable_runs(ablation(ClusterStudy(SMALL, budget="80%"))), "Placement, at 80% of the peak:")
 
 
+def always_on() -> None:
+    """Print the ratios against baselines that neither migrate jobs nor power nodes off."""
+    study = ClusterStudy(SMALL)
+    rivals = sweep(study.placed("packed", power_off=False), NAMES[1:], SHARES[:3])
+    show(readable_ratios(pd.concat([sweep(study, ["powerflow"]), rivals])), "Baselines whose nodes stay on:")
+
+
 def sensitivity() -> None:
     """Print the ratios against the two strongest baselines, with one assumption changed at a time."""
     changes: list[dict[str, Any]] = [{}, {"nodes": 3}, {"nodes": 10}, {"host_power_w": 0}, {"waiting_w": 200}]
@@ -148,6 +155,7 @@ PARTS = {
     "fits": fits,
     "speed": lambda: timed(SMALL, NAMES),
     "equal_energy": equal_energy,
+    "always_on": always_on,
     "sensitivity": sensitivity,
     "philly": lambda: timed(PHILLY, NAMES),
 }

@@ -12,9 +12,10 @@ def setting(study: ClusterStudy) -> str:
     """The jobs, the cluster and the budget in one sentence."""
     cluster, low, high = study.cluster, min(study.budget.watts) / 1e3, max(study.budget.watts) / 1e3
     budget = f"a budget of {high:,.1f} kW" if low == high else f"a budget that moves from {low:,.1f} to {high:,.1f} kW"
+    count, days = len(study.jobs), study.jobs.submit_s.max() / 86_400
     return (
-        f"{len(study.jobs):,} jobs over {study.jobs.submit_s.max() / 86_400:,.1f} days, on {cluster.nodes:,} × "
-        f"{cluster.gpus_per_node} GPUs with a peak of {study.peak_w / 1e3:,.1f} kW and "
+        f"{count:,} job{'s' * (count > 1)} over {days:,.1f} days, on {cluster.gpus:,} GPUs in nodes of "
+        f"{cluster.gpus_per_node}, with a peak of {study.peak_w / 1e3:,.1f} kW and "
         f"{'no power budget' if math.isinf(high) else budget}."
     )
 
