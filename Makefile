@@ -12,7 +12,7 @@ figures: .venv/installed
 
 notebooks: .venv/installed
 	$(BIN)/powertrip reproduce --refresh
-	$(BIN)/python -m powertrip_lib.paper.execution notebooks/explore.ipynb notebooks/plan_your_sites.ipynb
+	$(BIN)/python -m powertrip_lib.paper.execution $(wildcard notebooks/[a-z]*.ipynb)
 
 arena: .venv/installed
 	$(BIN)/powertrip arena --out figures/arena/selection.csv
@@ -31,7 +31,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2
 
 bench: .venv/installed
-	$(INSTALL) --editable ".[bench]"
+	$(INSTALL) --editable ".[bench,flower]"
 	for benchmark in benchmarks/*.py; do $(BIN)/python $$benchmark || exit 1; done
 
 .venv/installed: pyproject.toml constraints.txt

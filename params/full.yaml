@@ -9,4 +9,6 @@ site_counts: [5, 10, 15, 20, 30, 50, 70, 100]
 coarse_site_counts: [5, 10, 20, 30, 50] # where the sensitivity studies look for k*
 trace_power: google
 other_workloads: [shakespeare, speech] # Fig. 14
+federation_rounds: 24 # of §4, if the flower extra is installed
+language_model: true # in "Sending less", if the llm extra is installed
 wide_studies: true # the sensitivity studies are computed, not read from figures/full

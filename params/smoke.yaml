@@ -12,4 +12,6 @@ site_counts: [2, 6, 12]
 curve_site_counts: [2, 6, 12]
 curve_rounds: 4
 coarse_site_counts: [3, 8]
+other_seeds: [0, 1]
 wide_studies: true
+federation_rounds: 0

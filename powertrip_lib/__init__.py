@@ -1,5 +1,8 @@
 """PowerTrip: which sites to train on, and how many, round by round. Importing it loads no torch."""
 
+from powertrip_lib.cluster.nvml import gpu_energy
+from powertrip_lib.cluster.telemetry import read_telemetry
+from powertrip_lib.cluster.tuner import tune
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.arena import arena, standings
 from powertrip_lib.experiments.statistics import best_k, outcomes, paired, summarise
@@ -43,13 +46,16 @@ __all__ = [
     "best_k",
     "compare",
     "first_view",
+    "gpu_energy",
     "outcomes",
     "paired",
     "plan",
     "rank",
+    "read_telemetry",
     "run",
     "run_costs",
     "standings",
     "summarise",
     "sweep",
+    "tune",
 ]

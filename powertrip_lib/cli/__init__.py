@@ -3,10 +3,10 @@
 import signal
 import sys
 import warnings
+from importlib import import_module
 
 import typer
 
-from powertrip_lib.cli import arena, data, explore, federate, init, plan, reproduce, run, schedule, sweep, telemetry, tune
 from powertrip_lib.errors import InputError
 
 app = typer.Typer(
@@ -15,8 +15,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (reproduce, run, sweep, arena, explore, plan, federate, tune, telemetry, schedule, data, init):
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+_COMMANDS = {  # each is a function in the module of its name
+    "Start": ("reproduce", "explore", "init", "data"),
+    "Across sites": ("run", "sweep", "arena", "federate", "plan"),
+    "Inside a site": ("tune", "telemetry", "schedule"),
+}
+for _panel, _names in _COMMANDS.items():
+    for _name in _names:
+        app.command(rich_help_panel=_panel)(getattr(import_module(f"{__name__}.{_name}"), _name))
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ def reproduce(
     refresh: Annotated[bool, Option("--refresh", help="Also save the outputs into notebooks/.")] = False,
 ) -> None:
     """Run the paper's notebooks, and write their figures, the scorecard and a report."""
-    from powertrip_lib.paper.execution import execute, paper_notebooks, write_notebook  # slow to import
+    from powertrip_lib.paper.execution import execute_all, paper_notebooks, write_notebook  # slow to import
 
     changes = options.changes_of(settings, profile=profile, out=out and str(out), jobs=jobs, scheduler=scheduler)
     given, notebooks = load_parameters(changes=changes), paper_notebooks(only or ())
@@ -54,13 +54,11 @@ def reproduce(
     if dry_run:
         return None
 
-    folder = out_folder(given)
-    for number, notebook in enumerate(notebooks, start=1):
-        print(f"[{number}/{len(notebooks)}] {notebook.stem}", file=sys.stderr)
-        start = time.monotonic()
-        executed = execute(notebook, changes)
+    folder, start = out_folder(given), time.monotonic()
+    print(f"Running {len(notebooks)} notebook{'s' * (len(notebooks) > 1)} into {folder}", file=sys.stderr)
+    for number, (notebook, executed) in enumerate(execute_all(notebooks, changes, given.jobs), start=1):
         write_notebook(notebook if refresh else folder / "notebooks" / notebook.name, executed)
-        print(f"      done in {time.monotonic() - start:.0f} s", file=sys.stderr)
+        print(f"[{number}/{len(notebooks)}] {notebook.stem}, after {time.monotonic() - start:.0f} s", file=sys.stderr)
     print(*(f"Note: {text}" for text in notices(folder)), sep="\n", file=sys.stderr)
     print(f"Figures and tables are in {folder}. Open {write_report(folder)} to see them all.")
     return None

@@ -1,7 +1,9 @@
 """Turns jobs into runs, training only what the store lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -15,13 +17,22 @@ from powertrip_lib.training.recipe import resolve_device
 
 
 class Runner:
-    """`jobs` is the number of processes; `scheduler` is the address of a Dask scheduler to use instead."""
+    """`jobs` is the number of processes; `scheduler` is the address of a Dask scheduler to use instead.
 
-    def __init__(self, jobs: int | None = None, scheduler: str | None = None, store: Store | None = None) -> None:
+    `turn` gives a lock that is held while anything is trained.
+    """
+
+    def __init__(
+        self,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+        store: Store | None = None,
+        turn: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
         if jobs is not None and (scheduler or jobs < 1):
             raise InputError("jobs is a number of local processes, 1 or more; leave it out with a scheduler.")
         self.workers = DaskWorkers(scheduler) if scheduler else LocalWorkers(jobs)
-        self.store = store or Store()
+        self.store, self.turn = store or Store(), turn
         self.trained = 0  # runs that needed training, so far
 
     def replay(self, job: Job) -> Run | Untrained:
@@ -45,11 +56,18 @@ class Runner:
 
         Of jobs that lack the same round only one is trained at a time, as it may be all that the others need.
         """
+        order = sorted(range(len(jobs)), key=lambda n: (jobs[n].seed, n))
         done: dict[int, Run] = {}
-        with tqdm(total=len(jobs), unit="run", delay=1, mininterval=1, smoothing=0, ncols=80) as progress:
+        for number in order:
+            if not isinstance(found := self.replay(jobs[number]), Run):
+                break
+            done[number] = found
+        look: dict[str, Any] = {"unit": "run", "delay": 1, "mininterval": 1, "smoothing": 0, "ncols": 80}
+        turn = self.turn if len(done) < len(jobs) else nullcontext
+        with turn(), tqdm(total=len(jobs), initial=len(done), **look) as progress:
             while len(done) < len(jobs):
                 wave: dict[str, int] = {}
-                for number in sorted(set(range(len(jobs))) - set(done), key=lambda n: (jobs[n].seed, n)):
+                for number in [n for n in order if n not in done]:
                     if isinstance(found := self.replay(jobs[number]), Run):
                         done[number] = found
                         progress.update()

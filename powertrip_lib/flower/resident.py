@@ -7,11 +7,12 @@ federation would do it at once on one computer's cores, which would drown what i
 """
 
 import sys
+import threading
 import time
 from importlib import import_module
 from typing import Any
 
-from flwr.app import Error, Message
+from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode, SubStatus
 from flwr.proto.runtime_pb2 import AcquireTaskRequest
@@ -30,23 +31,28 @@ def serve(address: str, app: ClientApp) -> None:
     with _client(address) as client:
         while True:
             if token := client.AcquireTask(AcquireTaskRequest(supported_task_types=[TaskType.CLIENT_APP])).token:
-                with _client(address, RuntimeTokenHttpInterceptor(token)) as for_task:
-                    _answer(for_task, app)
-            else:
-                time.sleep(POLL_S)
+                # In a thread, as a message whose sender died while sending it never arrives whole.
+                threading.Thread(target=_answer, args=(address, token, app), daemon=True).start()
+            time.sleep(POLL_S)
 
 
-def _answer(client: RuntimeHttpClient, app: ClientApp) -> None:
-    heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
-    heartbeat.start()
-    message, context, _, _ = pull_task_input(client)
+def _answer(address: str, token: str, app: ClientApp) -> None:
+    with _client(address, RuntimeTokenHttpInterceptor(token)) as client:
+        heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
+        heartbeat.start()
+        try:
+            message, context, _, _ = pull_task_input(client)
+            push_message(client, _reply(app, message, context), context)
+        finally:
+            heartbeat.stop()
+        push_task_output(client, context, SubStatus.COMPLETED, "")
+
+
+def _reply(app: ClientApp, message: Message, context: Context) -> Message:
     try:
-        reply = app(message, context)
+        return app(message, context)
     except Exception as error:
-        reply = Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, str(error) or repr(error)), reply_to=message)
-    push_message(client, reply, context)
-    heartbeat.stop()
-    push_task_output(client, context, SubStatus.COMPLETED, "")
+        return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, str(error) or repr(error)), reply_to=message)
 
 
 def _client(address: str, *interceptors: Any) -> RuntimeHttpClient:

@@ -27,6 +27,7 @@ class Plan:
 
     view: View
     work: Work
+    nodes: list[int]  # of the work's sites
 
 
 def deployable(given: Policy | str) -> Policy:
@@ -70,7 +71,7 @@ def measured_view(
     return View(scenario, job.seed, links, traffic, power, samples, labels, tuple(history), copy.deepcopy(memory))
 
 
-def plan_round(job: Job, view: View) -> Plan | None:
+def plan_round(job: Job, view: View, known: Sequence[Site]) -> Plan | None:
     """What the policy wants done; None while none of the sites that it wants is ready."""
     if not view.ready.any():
         return None
@@ -80,4 +81,4 @@ def plan_round(job: Job, view: View) -> Plan | None:
     work = job.policy.organise(assign(view.scenario, sites[view.ready[sites]], view.power, view.samples), view)
     if work.merged:
         raise InputError(f"{job.policy.label} merges the sites' batches, which only the simulator can do.")
-    return Plan(view, work)
+    return Plan(view, work, [known[site].node or 0 for site in work.sites])

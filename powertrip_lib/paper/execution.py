@@ -2,10 +2,11 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import joblib
 import nbformat
 import papermill
 
@@ -44,6 +45,19 @@ def execute(notebook: Path, parameters: dict[str, Any]) -> nbformat.NotebookNode
         if error.ename in ("OSError", "PermissionError", "NotADirectoryError", "FileExistsError"):
             raise OSError(error.evalue) from None
         raise
+
+
+def execute_all(
+    notebooks: Sequence[Path], parameters: dict[str, Any], jobs: int | None
+) -> Iterator[tuple[Path, nbformat.NotebookNode]]:
+    """Each notebook as it ends. Two run at once, as drawing and loading use only one core."""
+    lanes = min(jobs or joblib.cpu_count(), 2, len(notebooks))
+    parallel = joblib.Parallel(lanes, return_as="generator_unordered", batch_size=1)
+    yield from parallel(joblib.delayed(_executed)(notebook, parameters) for notebook in notebooks)
+
+
+def _executed(notebook: Path, parameters: dict[str, Any]) -> tuple[Path, nbformat.NotebookNode]:
+    return notebook, execute(notebook, parameters)
 
 
 def write_notebook(path: Path, notebook: nbformat.NotebookNode) -> None:

@@ -7,6 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from powertrip_lib.errors import InputError
 from powertrip_lib.files import write_text
 from powertrip_lib.paths import PROJECT
@@ -31,9 +33,10 @@ def read_manifest(folder: Path) -> dict[str, dict[str, Any]]:
 
 def update_manifest(folder: Path, notebook: str, entry: dict[str, Any]) -> None:
     """Replace one notebook's entry."""
-    notebooks = dict(sorted((read_manifest(folder) | {notebook: entry}).items()))
-    manifest = {"format_version": FORMAT_VERSION, "notebooks": notebooks}
-    write_text(folder / "manifest.json", json.dumps(manifest, indent=1, ensure_ascii=False) + "\n")
+    with FileLock(folder / ".lock"):  # notebooks run side by side
+        notebooks = dict(sorted((read_manifest(folder) | {notebook: entry}).items()))
+        manifest = {"format_version": FORMAT_VERSION, "notebooks": notebooks}
+        write_text(folder / "manifest.json", json.dumps(manifest, indent=1, ensure_ascii=False) + "\n")
 
 
 def provenance() -> dict[str, Any]:

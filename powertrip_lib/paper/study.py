@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock
 from IPython.display import HTML, Image, display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -22,11 +23,17 @@ from powertrip_lib.paper.notebook import given_parameters, say
 from powertrip_lib.paper.profile import committed_folder, out_folder, with_data_at_hand
 from powertrip_lib.paper.records import Key, key_of, recorded_source, write_records
 from powertrip_lib.parameters import Parameters, load_parameters
+from powertrip_lib.paths import cache_folder
 from powertrip_lib.plots.style import finish
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.scenario import TRACE_SOURCES, Scenario
 from powertrip_lib.workloads.loading import load
 from powertrip_lib.world.google import traces
+
+
+def turn_to_train() -> FileLock:
+    """Notebooks run two at a time, and take turns at the cores: they share many runs, and §4 measures real time."""
+    return FileLock(cache_folder() / "notebooks.lock")
 
 
 class Study:
@@ -59,9 +66,14 @@ class Study:
         """This study if `wide_studies` is on; else one that shows the committed `full` results."""
         if self.parameters.wide_studies:
             return self
+        return self.committed(
+            "The sensitivity studies are too wide for this profile. Set `wide_studies` to compute them."
+        )
+
+    def committed(self, why: str) -> "Study":
+        """A study that shows this notebook's committed `full` results, with a notice of why."""
         self.notice(
-            "The sensitivity studies are too wide for this profile, so they show the committed results of the "
-            "`full` profile, whatever parameters are given here. Set `wide_studies` to true to compute them."
+            f"{why} The notebook shows the committed results of the `full` profile instead, whatever its parameters."
         )
         return Study(self.name, load_parameters("full", changes={"records": committed_folder("full")}), None)
 
@@ -129,7 +141,7 @@ class Study:
 
     @cached_property
     def _runner(self) -> Runner:
-        return Runner(self.parameters.jobs, self.parameters.scheduler)
+        return Runner(self.parameters.jobs, self.parameters.scheduler, turn=turn_to_train)
 
     @cached_property
     def _source(self) -> Source:

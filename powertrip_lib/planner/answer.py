@@ -17,7 +17,7 @@ from powertrip_lib.planner import alternatives, reasons, report
 from powertrip_lib.planner.assumptions import assumptions
 from powertrip_lib.planner.costs import MEASURES, MONEY
 from powertrip_lib.planner.frontier import choose, frontier
-from powertrip_lib.planner.job import STATE_BYTES, Job
+from powertrip_lib.planner.job import Job
 from powertrip_lib.planner.pilots import Fit, fit_pilots
 from powertrip_lib.planner.problem import Problem
 from powertrip_lib.planner.search import Found, fastest
@@ -185,7 +185,7 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
     if not np.any(problem.speed):
         raise InputError(f"No site of {sites_file} has any power to spare. Check its power column and its unit.")
     if not len(problem.usable):
-        state = f"{STATE_BYTES * (job.parameters or 0) / 1e9:,.0f} GB"
+        state = f"{job.state_bytes / 1e9:,.0f} GB"
         raise InputError(f"No site of {sites_file} has the active GPUs to hold the training state, {state}. Add some.")
     return Plan(problem, choose(problem), setting, fit)
 

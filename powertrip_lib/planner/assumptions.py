@@ -4,7 +4,7 @@ import math
 
 from powertrip_lib.planner.costs import IDLE_DRAW, MONEY
 from powertrip_lib.planner.frontier import EXACT_SITES
-from powertrip_lib.planner.job import FLOPS, STATE_BYTES
+from powertrip_lib.planner.job import FROZEN_BYTES, STATE_BYTES
 from powertrip_lib.planner.pilots import Fit
 from powertrip_lib.planner.problem import Problem
 from powertrip_lib.planner.wording import amount, duration, figure
@@ -22,16 +22,22 @@ def assumptions(problem: Problem, gap: float | None, fit: Fit | None) -> list[st
 def _job(problem: Problem) -> list[str]:
     job = problem.job
     update = f"An update is {figure(job.update_bytes / 1e9)} GB"
+    if job.compression != "none":
+        update += f" after {job.compression} compression, which is taken to cost no rounds"
+    elif job.update_size is None:
+        update += f" in {job.precision}"
+    frozen = f" that is trained and {FROZEN_BYTES} a frozen one" * bool(job.lora_parameters)
+    lora = f", with LoRA adapters of {amount(job.lora_parameters)}" if job.lora_parameters else ""
     whose = "shared among the sites by speed" if job.work == "pooled" else "done by every site"
     if not job.parameters:
         site = "the fastest site" if problem.table.gpus else "one site"
         return [f"{update}. A round's work takes {duration(problem.work_s)} on {site} at full power, and is {whose}."]
     return [
-        f"{amount(job.parameters)} parameters. {update}{f' in {job.precision}' * (job.update_size is None)}.",
-        f"A round is {amount(job.tokens_per_round)} tokens, {whose}, at {FLOPS} operations a parameter and token "
+        f"{amount(job.parameters)} parameters{lora}. {update}.",
+        f"A round is {amount(job.tokens_per_round)} tokens, {whose}, at {job.flops} operations a parameter and token "
         f"and {job.utilisation:.0%} of the GPUs' peak speed.",
-        f"Every site holds the whole training state, {STATE_BYTES} bytes a parameter "
-        f"({figure(STATE_BYTES * job.parameters / 1e9)} GB), without activations.",
+        f"Every site holds the whole training state, {STATE_BYTES} bytes a parameter{frozen} "
+        f"({figure(job.state_bytes / 1e9)} GB), without activations.",
     ]
 
 

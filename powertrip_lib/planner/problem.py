@@ -8,7 +8,7 @@ import numpy as np
 
 from powertrip_lib.cluster.site_curve import Load, SiteCurve
 from powertrip_lib.planner.costs import Meter
-from powertrip_lib.planner.job import STATE_BYTES, Job
+from powertrip_lib.planner.job import Job
 from powertrip_lib.readers.site_links import Links
 from powertrip_lib.readers.sites_table import SitesTable
 from powertrip_lib.world.links import Traffic, delay_s
@@ -56,7 +56,7 @@ class Problem:
         """Whether each site's active GPUs have the memory for a real job's weights, gradients and optimiser."""
         if not (self.job.parameters and (gpus := self.table.gpus)):
             return np.full(len(self.shares), True)
-        return self.active * gpus.memory_gb * 1e9 >= STATE_BYTES * self.job.parameters
+        return self.active * gpus.memory_gb * 1e9 >= self.job.state_bytes
 
     @cached_property
     def usable(self) -> np.ndarray:

@@ -15,7 +15,13 @@ from powertrip_lib.plots.style import TIME, axes, literal, missed, whiskers
 
 
 def time_to_accuracy(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A bar for each policy, fastest first, with its interval and a dot for each seed."""
+    """A bar for each policy, fastest first, with its interval and a dot for each seed.
+
+    >>> from powertrip_lib import Scenario, compare
+    >>> runs = compare(Scenario(max_rounds=2), ["static:k=2", "static:k=3"], seeds=[0])
+    >>> len(time_to_accuracy(runs).patches)
+    2
+    """
     if settings_of(runs):
         return time_by_setting(runs, ax)
     summary = summarise(runs).sort_values("mean_s")
@@ -54,7 +60,13 @@ def _bars(ax: Axes | None, each: pd.DataFrame, summary: pd.DataFrame, at: np.nda
 
 
 def sites_over_time(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Sites in use against the simulated clock, a line for each run."""
+    """Sites in use against the simulated clock, a line for each run.
+
+    >>> from powertrip_lib import Scenario, compare
+    >>> runs = compare(Scenario(max_rounds=2), ["static:k=2", "static:k=3"], seeds=[0])
+    >>> sites_over_time(runs).get_ylabel()
+    'Sites in use'
+    """
     ax = axes(ax, "Simulated time (s)", "Sites in use")
     for policy, own in runs.groupby("policy", sort=False):
         for number, (_, one) in enumerate(own.groupby("seed")):
@@ -72,7 +84,13 @@ def sites_over_time(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def savings(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Rows of `paired`, each with its interval; right of the line, the policy beats its baseline."""
+    """Rows of `paired`, each with its interval; right of the line, the policy beats its baseline.
+
+    >>> from powertrip_lib import Scenario, compare, paired
+    >>> runs = compare(Scenario(max_rounds=2), ["static:k=2", "static:k=3"], seeds=[0])
+    >>> savings(paired(runs, "static:k=3")).get_xlabel()
+    'Time saved against the baseline'
+    """
     ax = axes(ax, "Time saved against the baseline", height=1.8 + 0.3 * len(pairs), grid="x")
     at, keys = np.arange(len(pairs)), settings_of(pairs)
     ax.axvline(0, color=GREY, linewidth=1)
@@ -110,7 +128,13 @@ def ratios(standings: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def winners(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """For a grid of two keys: the fastest policy that always arrives, and how far behind the next one is."""
+    """For a grid of two keys: the fastest policy that always arrives, and how far behind the next one is.
+
+    >>> from powertrip_lib import Scenario, sweep
+    >>> runs = sweep(Scenario(max_rounds=1), {"compute_time": [2, 8], "alpha": [0.5]}, ["static:k=2"], seeds=[0])
+    >>> len(winners(runs).patches)
+    2
+    """
     if len(keys := settings_of(runs)) != 2:
         raise InputError("A map of winners needs a sweep over exactly two keys.")
     summary = summarise(runs).sort_values(["reached", "mean_s"], ascending=[False, True])

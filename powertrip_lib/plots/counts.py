@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from powertrip_lib.experiments.curves import asked_k
 from powertrip_lib.experiments.statistics import best_k, outcomes, summarise
 from powertrip_lib.plots.palette import GREY, INK, ORANGE, RED
-from powertrip_lib.plots.style import SITES, TIME, axes, shades, whiskers
+from powertrip_lib.plots.style import SITES, TIME, axes, band, shades, whiskers
 
 
 def learning_curves(curves: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -47,7 +47,13 @@ def speed_up(ratios: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def valley(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Time-to-accuracy of static runs against k, with each seed and k*."""
+    """Time-to-accuracy of static runs against k, with each seed and k*.
+
+    >>> from powertrip_lib import Scenario, compare
+    >>> runs = compare(Scenario(max_rounds=2), ["static:k=2", "static:k=3"], seeds=[0])
+    >>> valley(runs).get_xticks().tolist()
+    [2, 3]
+    """
     each, summary = outcomes(runs), summarise(runs)
     ends = {"mean_s": "mean", "low_s": "low", "high_s": "high"}
     summary = summary.assign(k=asked_k(summary)).rename(columns=ends).sort_values("k")
@@ -71,7 +77,6 @@ def _line(ax: Axes, table: pd.DataFrame) -> None:
 
 def _bands(ax: Axes, curves: pd.DataFrame, scale: float) -> None:
     for (k, curve), shade in zip(curves.groupby("k"), shades(curves.k.nunique()), strict=True):
-        ax.plot(curve["round"], scale * curve["mean"], color=shade, linewidth=2, label=f"{k} sites")
-        ax.fill_between(curve["round"], scale * curve.low, scale * curve.high, color=shade, alpha=0.13, linewidth=0)
+        band(ax, curve["round"], scale * curve[["mean", "low", "high"]], shade, f"{k} sites")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False, ncols=2)

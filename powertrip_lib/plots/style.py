@@ -58,6 +58,12 @@ def whiskers(ax: Axes, at: Any, mean: Any, low: Any, high: Any, across: bool = F
         ax.errorbar(at, mean, yerr=spread, **look)
 
 
+def band(ax: Axes, at: Any, curve: pd.DataFrame, colour: Any, label: str) -> None:
+    """A curve's `mean` as a line, shaded from its `low` to its `high`."""
+    ax.plot(at, curve["mean"], color=colour, linewidth=2, label=label)
+    ax.fill_between(at, curve.low, curve.high, color=colour, alpha=0.13, linewidth=0)
+
+
 def missed(row: pd.Series) -> str:
     """What to write beside a row of `summarise` in which some runs missed the target."""
     diverged = f", {row.diverged} diverged" * bool(row.diverged)

@@ -18,7 +18,7 @@ LARGEST = 1e18
 Names = Sequence[str]
 """The headers that one fact goes by, the usual one first."""
 
-_UNIT = re.compile(r"%|percent|share|name|text|utc|k?m|mi|miles?|ms|[km]?w|\w*bps|[^./]*/[^./]{1,6}", re.IGNORECASE)
+_UNIT = re.compile(r"%|percent|share|name|text|utc|k?m|mi|miles?|m?s|[km]?w|\w*bps|[^./]*/[^./]{1,6}", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 

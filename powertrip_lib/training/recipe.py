@@ -42,8 +42,8 @@ class Recipe:
     def of(cls, scenario: Scenario, seed: int, device: str) -> "Recipe":
         """The recipe of a scenario on a resolved device."""
         spec, own_model = scenario.spec, getattr(scenario.workload, "model", None)
-        own: dict[str, Any] = {"network": spec.network, "size": scenario.model, "classes": spec.classes, "own_model": own_model}
-        own |= {"seed": seed, "device": device}
+        own: dict[str, Any] = {"network": spec.network, "size": scenario.model, "classes": spec.classes}
+        own |= {"own_model": own_model, "seed": seed, "device": device}
         return cls(**own, **{key.name: getattr(scenario, key.name) for key in fields(cls) if key.name not in own})
 
     @property

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -77,7 +78,8 @@ def test_a_fixed_selection_gives_the_simulators_weights_across_a_ctrl_c(tmp_path
         [Path(sys.executable).with_name("powertrip"), *arguments],
         os.environ | {"TEST_TAG": str(tmp_path)},
     )
-    with subprocess.Popen(command, cwd=folder, env=tagged, stderr=subprocess.PIPE, text=True) as first:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore Ctrl-C
+    with subprocess.Popen(command, cwd=folder, env=tagged, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as first:
         until(lambda: rounds_in(out) or first.poll() is not None)
         assert len(left_behind(str(tmp_path))) > 8
         assert "Another federation" in cli(*arguments, cwd=folder).stderr

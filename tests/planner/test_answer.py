@@ -205,3 +205,14 @@ def test_upload():
 
     assert upload(FOUR).startswith("Use 2 of 5 sites: a, b")
     assert upload(BASIC + "a,7,0,8").startswith("mine.csv, row 2, column power")
+
+
+def test_sizes_of_lora_and_compressed_updates():
+    from powertrip_lib.planner.job import Job
+
+    lora = Job(preset="7b-lora")
+    assert (lora.update_bytes, lora.state_bytes, lora.work_s(tflops=1000)) == (80e6, 14.64e9, pytest.approx(700))
+    assert Job(preset="7b", compression="top_k").update_bytes == 7e9 * 0.01 * 8
+    assert Job(update_size="1024 MB", compute_time=8, work="pooled", compression="int8").update_bytes == 260e6
+    with pytest.raises(InputError, match="precision has no effect beside compression"):
+        Job(preset="7b", compression="int8", precision="fp8")

@@ -1,0 +1,28 @@
+"""The Site Profiler and the simulator's clock against real Flower processes. It wants an idle computer."""
+
+import tempfile
+
+from powertrip_lib.flower import federate
+from powertrip_lib.paper.real_rounds import POLICY, clock_errors
+from powertrip_lib.parameters import load_federation
+
+ROUNDS = 10
+
+
+def main() -> None:
+    """A few sites a round, and then all at once, which also loads the computer's cores."""
+    scenario = load_federation(changes={"max_rounds": ROUNDS, "stop_at_target": False}).scenario
+    for policy in (POLICY, "all"):
+        with tempfile.TemporaryDirectory() as out:
+            result = federate(scenario, policy, out)
+        links = (result.sites.bandwidth_bps / result.sites.shaped_bandwidth_bps - 1).abs()
+        rounds, overhead_s = clock_errors(result.rounds).abs(), result.rounds.overhead_s
+        print(
+            f"{policy}: bandwidths off by {links.mean():.0%} (at most {links.max():.0%}); "
+            f"overhead {overhead_s.median():.1f} s ({overhead_s.min():.1f} to {overhead_s.max():.1f}); "
+            f"rounds of {result.rounds.seconds.mean():.1f} s off by {rounds.mean():.0%} (at most {rounds.max():.0%})"
+        )
+
+
+if __name__ == "__main__":
+    main()
