@@ -99,7 +99,8 @@ def savings(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     for place, (_, row) in enumerate(pairs.iterrows()):
         marker = {"exact": "o", "at least": ">", "at most": "<", "unknown": "X"}[row.bound]
         ax.plot(row.saving, place, marker, color=colour(row.policy), markersize=8, zorder=5)
-        words = [setting_text(key, row[key]) for key in keys] or [title(row.policy)]
+        words = [setting_text(key, row[key]) for key in keys]
+        words += [title(row.policy)] * (not keys or pairs.policy.nunique() > 1)
         labels.append(literal(f"{', '.join(words)}  vs  {title(row.baseline)}"))
     ax.set_yticks(at, labels, fontsize=9)
     ax.set_ylim(len(pairs) - 0.4, -0.6)
