@@ -72,7 +72,7 @@ def test_a_scheduler_that_cannot_start_a_job_is_left_out_unless_it_was_chosen(ta
 )
 def test_no_option_is_ignored(option):
     usual = ["--generate", 40, "--jobs-per-day", 200, "--nodes", 2, "--json"]
-    usual += ["--scheduler", "powerflow", "--scheduler", "las"]
+    usual += ["--scheduler", "powerflow", "--thrift", 0.3]
     assert json.loads(invoke(*usual, *option.split()).stdout)["runs"] != json.loads(invoke(*usual).stdout)["runs"]
 
 
@@ -119,7 +119,7 @@ def test_the_notebook_runs_without_the_data(tmp_path, monkeypatch):
     from powertrip_lib.paper.execution import execute
 
     monkeypatch.setenv("POWERTRIP_DATA", str(tmp_path))
-    monkeypatch.delenv("MPLBACKEND")
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # so that the kernel draws into the notebook
     path = PROJECT / "notebooks" / "scheduling.ipynb"
     for notebook in (nbformat.read(path, 4), execute(path, {"job_count": 30})):
         outputs = [output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ())]
