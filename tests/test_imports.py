@@ -7,7 +7,7 @@ from powertrip_lib.paths import PROJECT
 # Each part may import only parts that come before it, and its own.
 ORDER = [
     {"errors", "units", "settings", "randomness", "files", "paths", "downloads", "user_code", "scenario", "workloads"}
-    | {"extras"},
+    | {"extras", "text"},
     {"readers", "world", "cluster"},
     {"policies"},
     {"simulation"},
@@ -21,7 +21,6 @@ ORDER = [
 ]
 EXCEPTIONS = {
     ("scenario", "parameters"),  # Scenario.from_profile, at the time of the call
-    ("workloads", "readers"),  # for readers.text alone
 }
 
 

@@ -12,7 +12,7 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.readers import cells
 from powertrip_lib.readers.power_trace import read_power_trace
 from powertrip_lib.readers.prometheus import instant
-from powertrip_lib.readers.text import read_text
+from powertrip_lib.text import read_text
 
 SOURCES = ("power", "power-file", "power-trace", "power-query")
 REWRITE_S = 0.2  # an editor may leave a file empty for a moment

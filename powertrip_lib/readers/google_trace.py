@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from powertrip_lib.errors import InputError
-from powertrip_lib.readers.text import read_text
+from powertrip_lib.text import read_text
 
 STEP_S = 300
 FIRST_US = 600_000_000  # midnight before 1 May 2019, Pacific time

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from powertrip_lib.errors import InputError
-from powertrip_lib.readers.text import read_text
+from powertrip_lib.text import read_text
 
 LIMIT_BYTES = 50_000_000
 LIMIT_UNPACKED_BYTES = 100_000_000

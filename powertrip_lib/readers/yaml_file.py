@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from powertrip_lib.errors import InputError
-from powertrip_lib.readers.text import read_text
+from powertrip_lib.text import read_text
 
 LIMIT_BYTES = 1_000_000
 

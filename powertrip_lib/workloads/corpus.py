@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from powertrip_lib.errors import InputError
-from powertrip_lib.readers.text import read_text
+from powertrip_lib.text import read_text
 from powertrip_lib.workloads.pretrained import base_folder, base_mark
 from powertrip_lib.workloads.samples import Samples
 from powertrip_lib.workloads.shakespeare import read_plays
