@@ -92,7 +92,7 @@ def watch(fleet: Fleet, out: Path, each_look: Callable[[Progress], object] = lam
                 _say("Round {round}, {site}: {kind} ({detail})".format(**fault))
             for number, past in enumerate(now.rounds[len(seen.rounds) :], start=len(seen.rounds) + 1):
                 score = f"accuracy {past['accuracy']:.1%}" + (f", loss {past['loss']:.3f}" if past["loss"] else "")
-                _say(f"Round {number}: {len(past['sites'])} sites, {past['seconds']:.1f} s, {score}")
+                _say(f"Round {number}: k = {len(past['sites'])}, {past['seconds']:.1f} s, {score}")
                 seen_at = time.monotonic()
             seen = now
         fleet.follow_power(

@@ -168,6 +168,8 @@ class SiteProfiler:
 
     def _take_report(self, reply: Reply, sent: _Sent) -> None:
         self._asked.pop(sent.node, None)
+        if sent.node not in self._nodes:
+            return
         site = self.site_at(sent.node)
         try:
             if not reply.message or "profile" not in reply.message.content.config_records:

@@ -39,7 +39,7 @@ class Recorder:
 
     def sites(self, sites: Sequence[Site]) -> None:
         """The profiles now."""
-        for site in sites[len(self.progress.sites) :] if self.history else ():
+        for site in sites[len(self.progress.sites) :] if self.progress.sites else ():
             self.fault(site.name, "joined late", "it can train from now on")
         rows = [(site.name, site.power, site.round_trip_s, site.bandwidth_bps, site.usable) for site in sites]
         self.progress.sites = [dict(zip(_PROFILE, map(_finite, row), strict=True)) for row in rows]
