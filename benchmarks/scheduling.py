@@ -19,9 +19,9 @@ import pandas as pd
 
 from powertrip_lib.cluster.frequency import frequency_curve
 from powertrip_lib.cluster.placement import fit_placement
-from powertrip_lib.cluster.scheduler import ClusterStudy, ablation, generate_jobs, generator, models, ratios, sweep
+from powertrip_lib.cluster.scheduler import ClusterStudy, generate_jobs, generator, models
 from powertrip_lib.cluster.scheduler.allocation import climb, ranked_steps
-from powertrip_lib.cluster.scheduler.curves import SHARES, THRIFTS
+from powertrip_lib.cluster.scheduler.curves import SHARES, THRIFTS, ablation, equal_energy_ratios, sweep_schedulers
 from powertrip_lib.cluster.scheduler.hardware import Cluster, Room
 from powertrip_lib.cluster.scheduler.modes import Mode, Modes
 from powertrip_lib.cluster.scheduler.schedulers import NAMES, Elastic, PowerFlow
@@ -65,28 +65,32 @@ class Choosy(Elastic):
 def equal_energy() -> None:
     """Print the ratios on the 876 jobs, and those of a stronger rival than the three baselines."""
     study = ClusterStudy(SMALL)
-    points = sweep(study, shares=(1, 0.9, 0.8, 0.72, 0.65, 0.57, 0.5, 0.4))
+    points = sweep_schedulers(study, shares=(1, 0.9, 0.8, 0.72, 0.65, 0.57, 0.5, 0.4))
     show(readable_ratios(points), setting(study))
     rivals = [
         study.run(type("Choosy", (Choosy,), {"least": least})(thrift, capped=True), share=share).summary
         for least, thrift, share in product((0, 0.1, 0.2, 0.3, 0.35, 0.4, 0.45), (0.4, 0.6, 0.8, 1), (1, 0.8))
     ]
-    show(ratios(pd.concat([points[points.scheduler == "powerflow"], pd.DataFrame(rivals)])), "With thrift:")
+    show(
+        equal_energy_ratios(pd.concat([points[points.scheduler == "powerflow"], pd.DataFrame(rivals)])), "With thrift:"
+    )
     show(readable_runs(ablation(ClusterStudy(SMALL, budget="80%"))), "Placement, at 80% of the peak:")
 
 
 def always_on() -> None:
     """Print the ratios against baselines that neither migrate jobs nor power nodes off."""
     study = ClusterStudy(SMALL)
-    rivals = sweep(study.placed("packed", power_off=False), NAMES[1:], SHARES[:3])
-    show(readable_ratios(pd.concat([sweep(study, ["powerflow"]), rivals])), "Baselines whose nodes stay on:")
+    rivals = sweep_schedulers(study.placed("packed", power_off=False), NAMES[1:], SHARES[:3])
+    show(readable_ratios(pd.concat([sweep_schedulers(study, ["powerflow"]), rivals])), "Baselines whose nodes stay on:")
 
 
 def sensitivity() -> None:
     """Print the ratios against the two strongest baselines, with one assumption changed at a time."""
     changes: list[dict[str, Any]] = [{}, {"nodes": 3}, {"nodes": 10}, {"host_power_w": 0}, {"waiting_w": 200}]
     for change in [*changes, {"restart": 300}]:
-        points = sweep(ClusterStudy(SMALL, **change), ["powerflow", "las+cap", "elastic+cap"], SHARES[:4], THRIFTS)
+        points = sweep_schedulers(
+            ClusterStudy(SMALL, **change), ["powerflow", "las+cap", "elastic+cap"], SHARES[:4], THRIFTS
+        )
         show(readable_ratios(points), str(change))
 
 

@@ -24,6 +24,7 @@ from powertrip_lib.workloads.corpus import Corpus
 from powertrip_lib.workloads.own import Workload
 from powertrip_lib.workloads.pretrained import Adapter
 
+Compression = Literal["none", "fp16", "int8", "top_k"]
 MAX_SITES = 100_000
 TRACE_SOURCES = ("generated", "google", "google_measured")
 POWER_SOURCES = ("uniform", "shifting", "table", *TRACE_SOURCES)
@@ -154,7 +155,7 @@ class Scenario(Settings):
     host_power_w: NonNegative = 200.0
 
     update_size: BytesOrAuto = 1.5e9
-    compression: Literal["none", "fp16", "int8", "top_k"] = "none"
+    compression: Compression = "none"
     top_k_share: Annotated[Share, Field(gt=0)] = 0.01
     error_feedback: bool = True
     signal_speed_m_per_s: Positive = 2e8

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from powertrip_lib.errors import InputError
 
 MILE_M = 1609.344
+J_PER_KWH = 3.6e6
 _PREFIXES = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([a-zA-Z/]*)")
 

@@ -20,6 +20,11 @@ CsvFile = Annotated[Path | None, Option(dir_okay=False, help="Also write the ful
 DryRun = Annotated[bool, Option("--dry-run", help="Say what it would cost, and train nothing.")]
 
 
+def in_panel(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
+    """An option under a heading of `--help`."""
+    return Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
 def changes_of(settings: list[str] | None, **flags: Any) -> dict[str, Any]:
     """`--set` together with the flags that stand for a key."""
     changes = parse_settings(settings or [])

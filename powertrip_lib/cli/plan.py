@@ -3,26 +3,23 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
+from powertrip_lib.cli.options import in_panel as _in
 from powertrip_lib.cli.plan_files import write_plan
 from powertrip_lib.errors import InputError
 from powertrip_lib.planner import answer
 from powertrip_lib.planner.job import PRESETS, UPDATE_BYTES
 from powertrip_lib.planner.template import EXAMPLE, write_template
-from powertrip_lib.planner.wording import listed
 from powertrip_lib.readers.site_gpus import GPUS
+from powertrip_lib.wording import listed
 
 JOB, REAL, SITES, BUDGET, OUT = "The job", "Or a real job", "The sites", "Budgets for the whole job", "Output"
 Text = str | None
 Number = float | None
 File = Path | None
-
-
-def _in(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
-    return Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def plan(

@@ -5,11 +5,12 @@ import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
+from powertrip_lib.cli.options import in_panel as _in
 from powertrip_lib.cli.output import print_table
 from powertrip_lib.cluster import scheduler as scheduling
 from powertrip_lib.cluster.scheduler import curves as compared
@@ -29,10 +30,6 @@ Text = str | None
 Whole = int | None
 Number = float | None
 File = Path | None
-
-
-def _in(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
-    return Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def schedule(
@@ -85,7 +82,7 @@ def schedule(
 
     names = names[:1] if ablation else _that_fit(study, names, 1 if swept else thrift, chosen=bool(scheduler))
     if ablation:
-        tables = {"runs": scheduling.ablation(study, names[0], thrift)}
+        tables = {"runs": compared.ablation(study, names[0], thrift)}
     elif swept:
         tables = _swept(study, names, max_kwh, jobs or -1)
     else:
@@ -132,15 +129,15 @@ def _once_each(study: scheduling.ClusterStudy, names: Sequence[str], thrift: flo
 def _swept(
     study: scheduling.ClusterStudy, names: Sequence[str], max_kwh: float | None, processes: int
 ) -> dict[str, pd.DataFrame]:
-    points = scheduling.sweep(study, names, processes=processes, progress=sys.stderr.isatty())
+    points = compared.sweep_schedulers(study, names, processes=processes, progress=sys.stderr.isatty())
     tables = {"curves": points}
     if max_kwh:
-        tables["runs"] = scheduling.within_energy(study, points, max_kwh)
+        tables["runs"] = compared.within_energy(study, points, max_kwh)
     else:
         tables["runs"] = points.loc[points.groupby("scheduler", sort=False).mean_completion_s.idxmin()]
     if len(names) > 1 and "powerflow" in names:
         ours = {"thrift": "powerflow", "power budget only": compared.POWER_ONLY}
-        parts = {words: scheduling.ratios(points, name) for words, name in ours.items()}
+        parts = {words: compared.equal_energy_ratios(points, name) for words, name in ours.items()}
         tables["ratios"] = pd.concat(parts, names=["powerflow_with"]).reset_index(level=0)
     return tables
 

@@ -7,21 +7,18 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
-from typer import Argument, Option
+from typer import Argument
 
+from powertrip_lib.cli.options import in_panel as _in
 from powertrip_lib.cli.output import print_table
 from powertrip_lib.cluster.telemetry import Telemetry, read_telemetry, total_power
 from powertrip_lib.errors import InputError
 from powertrip_lib.files import write_csv
-from powertrip_lib.planner.wording import duration, figure
+from powertrip_lib.wording import duration, figure
 
 LOG, LIVE, OUT, SPARE = "What a log does not say", "A live Prometheus", "Output", "The spare-power trace"
 MOST_ROWS = 32
 Text = str | None
-
-
-def _in(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
-    return Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def telemetry(

@@ -8,15 +8,16 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from typer import Argument, Context, Option
+from typer import Argument, Context
 
+from powertrip_lib.cli.options import in_panel as _in
 from powertrip_lib.cli.output import print_table
 from powertrip_lib.cluster import tuner
 from powertrip_lib.cluster.catalogue import load_profile, profile_names
 from powertrip_lib.cluster.curve import UNIT
 from powertrip_lib.errors import InputError
 from powertrip_lib.planner.report import WIDTH
-from powertrip_lib.planner.wording import duration, figure, listed
+from powertrip_lib.wording import duration, energy_unit, figure, listed
 
 BUDGET, SEARCH, KNOWN, OUT = "The budget", "What to try", "What is known of the job", "Output"
 FRONTIER_ROWS = 8
@@ -30,10 +31,6 @@ _GOALS = {
 Text = str | None
 Whole = int | None
 Number = float | None
-
-
-def _in(panel: str, text: str, metavar: str | None = None, *flags: str) -> Any:
-    return Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def tune(
@@ -114,7 +111,7 @@ def _report(tuning: tuner.Tuning) -> None:
 
 def _readable(ways: pd.DataFrame, unit: str) -> pd.DataFrame:
     whole = "{:,.10g}".format
-    size, energy = (3.6e6, "kWh") if ways.energy_j.max() >= 36e3 else (1, "J")
+    size, energy = energy_unit(ways.energy_j.max())
     columns: dict[str, tuple[str, Callable[[Any], str]]] = {
         "cap_w": ("cap", "{:g} W".format),
         "frequency_mhz": ("clock", "{:g} MHz".format),

@@ -15,7 +15,7 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.readers.gpu_log import Clock, GpuLog, note
 from powertrip_lib.readers.power_trace import MAX_READINGS
 from powertrip_lib.readers.telemetry import read_gpu_logs
-from powertrip_lib.units import DURATION, POWER, Measure
+from powertrip_lib.units import DURATION, J_PER_KWH, POWER, Measure
 
 FORMAT_VERSION = 1
 MAX_CELLS = 20_000_000
@@ -37,6 +37,14 @@ def read_telemetry(
     """An nvidia-smi log, DCGM scrapes, a reply of Prometheus, or a live Prometheus at an http(s) address.
 
     The options are those of `powertrip telemetry`; see docs/telemetry.md. What is assumed or left out is a warning.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     log = Path(folder, "gpu.csv")
+    ...     _ = log.write_text("timestamp, index, power.draw [W]\\n2025/03/14 09:00:00, 0, 250 W\\n"
+    ...                        "2025/03/14 09:00:10, 0, 350 W\\n")
+    ...     float(read_telemetry(log).energy_j)
+    3000.0
     """
     interval_s, last_s = _seconds("interval", interval), _seconds("last", last)
     return Telemetry(*read_gpu_logs(str(source), columns, gpus, interval_s, timezone, unit, query, last_s, until))
@@ -168,7 +176,7 @@ class Telemetry:
             times = [time.isoformat() for time in total.index] if self.clock == "date" else total.index
             over_time = _records(pd.DataFrame({total.index.name: times}).join(total.reset_index(drop=True)))
         totals = {name: getattr(self, name) for name in ("gpus", "mean_power_w", "energy_j", "duration_s")}
-        (known,) = _records(pd.DataFrame([totals | {"energy_kwh": self.energy_j / 3.6e6}]))
+        (known,) = _records(pd.DataFrame([totals | {"energy_kwh": self.energy_j / J_PER_KWH}]))
         values = {"format_version": FORMAT_VERSION, **known, "by_gpu": _records(self.by_gpu), "power": over_time}
         return json.dumps(values, indent=2, allow_nan=False)
 

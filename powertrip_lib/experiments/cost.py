@@ -14,6 +14,7 @@ from powertrip_lib.experiments.sweep import Sweep, training_source
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.simulation import Run
 from powertrip_lib.training.recipe import Recipe, resolve_device
+from powertrip_lib.wording import duration
 from powertrip_lib.world.work import Work
 
 PROBE_SITES, PROBE_STEPS = 12, 2
@@ -33,7 +34,7 @@ class Cost:
             return f"{self.runs} runs, all in the store: nothing to train."
         return (
             f"{self.runs} runs, {self.stored} of them in the store. If the rest all went to their round limit, "
-            f"that is {self.samples:,} samples, or about {_duration(self.seconds)} on this computer. "
+            f"that is {self.samples:,} samples, or about {duration(self.seconds)} on this computer. "
             "Runs stop at their target, usually far sooner."
         )
 
@@ -90,10 +91,3 @@ def _probe(job: Job, work: Work, device: str) -> tuple[float, float]:
     evaluation_s, round_s = (min(seconds(one), seconds(one)) for one in (idle, few))
     sample_s = max(round_s - evaluation_s, 0) / int((steps * batch).sum())
     return sample_s, evaluation_s * len(job.inputs()[1].held_out) / held_out
-
-
-def _duration(seconds: float) -> str:
-    for unit, size_s in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * size_s:
-            return f"{seconds / size_s:.0f} {unit}"
-    return f"{max(seconds, 2):.0f} seconds"

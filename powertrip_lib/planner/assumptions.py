@@ -7,7 +7,7 @@ from powertrip_lib.planner.frontier import EXACT_SITES
 from powertrip_lib.planner.job import FROZEN_BYTES, STATE_BYTES
 from powertrip_lib.planner.pilots import Fit
 from powertrip_lib.planner.problem import Problem
-from powertrip_lib.planner.wording import amount, duration, figure
+from powertrip_lib.wording import amount, duration, figure
 
 
 def assumptions(problem: Problem, gap: float | None, fit: Fit | None) -> list[str]:

@@ -69,6 +69,12 @@ def run_costs(scenario: Scenario, policy: Policy | str, run: Run) -> pd.DataFram
 
     Energy needs `gpus_per_site` or a table with GPUs, and money and carbon need their columns in the table.
     A round is charged at the power and the carbon intensity of its start, and a wait for power is free.
+
+    >>> from powertrip_lib import run
+    >>> scenario = Scenario(max_rounds=2, gpus_per_site=8)
+    >>> costs = run_costs(scenario, "static:k=3", run(scenario, "static:k=3"))
+    >>> list(costs.columns), list(costs.index)
+    (['energy_kwh'], [1, 2])
     """
     table = listed_sites(scenario)
     gpus, tariffs = gpus_of(scenario, table), table.tariffs if table else Tariffs()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from powertrip_lib.errors import InputError, unknown
+from powertrip_lib.scenario import Compression
 from powertrip_lib.settings import BitsPerSecond, Bytes, NonNegative, Positive, Seconds, Settings, Share
 from powertrip_lib.world.update import compressed_bytes
 
@@ -65,7 +66,7 @@ class Job(Settings):
     utilisation: Annotated[Share, Field(ge=0.001)] = 0.4
 
     update_size: Annotated[Bytes, Field(le=1e18)] | None = None
-    compression: Literal["none", "fp16", "int8", "top_k"] = "none"
+    compression: Compression = "none"
     top_k_share: Annotated[Share, Field(gt=0)] = 0.01
     compute_time: Annotated[Seconds, Field(ge=1e-9, le=1e12)] | None = None
     work: Literal["per_site", "pooled"] = _if_real("pooled", "per_site")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from rich.cells import cell_len
 
-from powertrip_lib.planner.wording import duration, figure, listed
+from powertrip_lib.wording import duration, figure, listed
 
 if TYPE_CHECKING:
     from powertrip_lib.planner.answer import Plan

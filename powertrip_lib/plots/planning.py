@@ -10,9 +10,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from powertrip_lib.experiments.statistics import interval
-from powertrip_lib.planner.wording import duration_unit
 from powertrip_lib.plots.palette import BLUE, INK, LIGHT, ORANGE, RED
 from powertrip_lib.plots.style import axes, literal, panels, whiskers
+from powertrip_lib.wording import duration_unit
 
 SHOWN_SITES = 30
 _MEASURES = {"energy_kwh": "Energy (kWh)", "cost_usd": "Money (USD)", "carbon_kg": "Carbon (kg CO2e)"}

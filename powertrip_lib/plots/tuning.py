@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
-from powertrip_lib.planner.wording import duration_unit
 from powertrip_lib.plots.palette import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY
 from powertrip_lib.plots.style import axes, panels
+from powertrip_lib.wording import duration_unit, energy_unit
 
 _SETTING = {"cap": "Power cap (W)", "frequency": "Clock frequency (MHz)"}
 _LINES = {
@@ -59,7 +59,7 @@ def scaling(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def tuning_frontier(frontier: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Energy against time for a `Tuning`'s frontier. The fastest way on each of a few numbers of GPUs is named."""
     size, unit = duration_unit(frontier.time_s.min())
-    joules, energy = (3.6e6, "kWh") if frontier.energy_j.max() >= 36e3 else (1, "J")
+    joules, energy = energy_unit(frontier.energy_j.max())
     ax = axes(ax, f"Time ({unit})", f"Energy ({energy})")
     ax.step(frontier.time_s / size, frontier.energy_j / joules, "o-", where="post", color=BLUE, markersize=3, lw=1)
     firsts = frontier.drop_duplicates("gpus")

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from powertrip_lib import InputError
-from powertrip_lib.cluster.scheduler import ClusterStudy, ablation, generate_jobs, ratios, sweep, within_energy
-from powertrip_lib.cluster.scheduler.curves import POWER_ONLY, frontiers
+from powertrip_lib.cluster.scheduler import ClusterStudy, equal_energy_ratios, generate_jobs, sweep_schedulers
+from powertrip_lib.cluster.scheduler.curves import POWER_ONLY, ablation, frontiers, within_energy
 
 POINTS = pd.DataFrame(
     [
@@ -33,12 +33,12 @@ def test_a_curve_has_the_runs_that_none_beats():
 
 def test_ratios_are_at_the_baselines_energy_and_never_flatter_ours():
     # At 150 kWh ours is halfway from 40 to 10 on a logarithmic axis; past its last run it gets no quicker.
-    assert ratios(POINTS).to_numpy().tolist() == [pytest.approx(["fifo", 80 / 20, 5, 5, 0])]
-    assert ratios(POINTS, POWER_ONLY).to_numpy().tolist() == [pytest.approx(["fifo", 5, 5, 5, 1])]
+    assert equal_energy_ratios(POINTS).to_numpy().tolist() == [pytest.approx(["fifo", 80 / 20, 5, 5, 0])]
+    assert equal_energy_ratios(POINTS, POWER_ONLY).to_numpy().tolist() == [pytest.approx(["fifo", 5, 5, 5, 1])]
 
 
 def test_an_energy_budget_is_kept_and_used(study):
-    points = sweep(study, ["powerflow", "fifo"], shares=[1], thrifts=[0, 0.9])
+    points = sweep_schedulers(study, ["powerflow", "fifo"], shares=[1], thrifts=[0, 0.9])
     fast, thrifty = points.iloc[0], points.iloc[1]
     most_kwh = (fast.energy_kwh + thrifty.energy_kwh) / 2
     best = within_energy(study, points, most_kwh).iloc[0]
@@ -49,11 +49,11 @@ def test_an_energy_budget_is_kept_and_used(study):
 
 
 def test_a_sweep_leaves_out_what_cannot_run_and_is_the_same_in_several_processes(study):
-    points = sweep(study, ["elastic"], shares=[1, 0.01], thrifts=[0, 1])
+    points = sweep_schedulers(study, ["elastic"], shares=[1, 0.01], thrifts=[0, 1])
     assert points.share.tolist() == [1, 1]
-    assert points.equals(sweep(study, ["elastic"], shares=[1, 0.01], thrifts=[0, 1], processes=2))
+    assert points.equals(sweep_schedulers(study, ["elastic"], shares=[1, 0.01], thrifts=[0, 1], processes=2))
     with pytest.raises(InputError, match="Raise it"):
-        sweep(study, ["elastic"], shares=[0.01])
+        sweep_schedulers(study, ["elastic"], shares=[0.01])
 
 
 def test_the_ablation_says_when_the_budget_cannot_keep_the_nodes_on():

@@ -20,7 +20,7 @@ POWER_ONLY = "powerflow, power budget only"
 _HALVINGS = 6
 
 
-def sweep(
+def sweep_schedulers(
     study: ClusterStudy,
     schedulers: Sequence[str] = NAMES,
     shares: Sequence[float] = SHARES,
@@ -31,6 +31,13 @@ def sweep(
     """A summary for every scheduler, ceiling on power and thrift: all get the same tuning.
 
     Settings under which some job could never start are left out, unless that is all of a scheduler's.
+
+    >>> from powertrip_lib.cluster.scheduler import generate_jobs
+    >>> study = ClusterStudy(generate_jobs(10), nodes=2)
+    >>> sweep_schedulers(study, ["fifo"], shares=[1.0], thrifts=[0.0, 1.0])[["scheduler", "thrift", "share"]]
+      scheduler  thrift  share
+    0      fifo     0.0    1.0
+    1      fifo     1.0    1.0
     """
     from joblib import Parallel, delayed
     from tqdm import tqdm
@@ -60,11 +67,16 @@ def frontiers(points: pd.DataFrame) -> dict[str, pd.DataFrame]:
     }
 
 
-def ratios(points: pd.DataFrame, ours: str = "powerflow") -> pd.DataFrame:
+def equal_energy_ratios(points: pd.DataFrame, ours: str = "powerflow") -> pd.DataFrame:
     """Each baseline's mean completion time over ours, at the energy of each useful run on the baseline's curve.
 
     Our time is interpolated between our runs, on a logarithmic axis. `unmatched` counts the baseline's runs that use
-    less energy than any of ours, which have no ratio.
+    less energy than any of ours, which have no ratio. `points` is a table from `sweep_schedulers`.
+
+    >>> points = pd.DataFrame({"scheduler": ["powerflow", "fifo"], "thrift": 0, "energy_kwh": 10})
+    >>> equal_energy_ratios(points.assign(mean_completion_s=[100, 150]))[["baseline", "least", "most"]]
+      baseline  least  most
+    0     fifo    1.5   1.5
     """
     curves = frontiers(points)
     energy_kwh, log_s = curves[ours].energy_kwh, np.log(curves[ours].mean_completion_s)

@@ -11,12 +11,13 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.paths import PROJECT
 from powertrip_lib.randomness import stream
 from powertrip_lib.readers.job_trace import LONGEST_S, MAX_JOBS
+from powertrip_lib.readers.times import DAY_S
 
 STATISTICS = PROJECT / "traces" / "philly_statistics.json"
 FORMAT_VERSION = 1
 _LEVELS = np.r_[0, 0.01, np.linspace(0.05, 0.95, 19), 0.97, 0.98, 0.99, 0.995, 0.998, 0.999, 0.9999].round(4)
 _LARGE = 16  # jobs of this many GPUs or more are few, and share one distribution of durations
-_HOUR_S, _DAY_S = 3600, 86_400
+_HOUR_S = 3600
 
 
 def generate_jobs(count: int = 500, jobs_per_day: float | None = None, seed: int = 0) -> pd.DataFrame:
@@ -33,7 +34,7 @@ def generate_jobs(count: int = 500, jobs_per_day: float | None = None, seed: int
     rate = facts["jobs_per_day"] if jobs_per_day is None else jobs_per_day
     if not 1 <= count <= MAX_JOBS or seed < 0:
         raise InputError(f"Generate from 1 to {MAX_JOBS:,} jobs, with a seed that is not negative.")
-    if not count * _DAY_S / LONGEST_S <= rate <= 1e9:
+    if not count * DAY_S / LONGEST_S <= rate <= 1e9:
         raise InputError(f"jobs_per_day: {rate:g} is out of range; let the jobs arrive within ten years.")
     rng = stream(seed, "jobs")
 
@@ -50,7 +51,7 @@ def generate_jobs(count: int = 500, jobs_per_day: float | None = None, seed: int
         own = np.minimum(gpus, _LARGE) == int(size)
         duration_s[own] = drawn(quantiles, own.sum())
     even_s = np.r_[0, np.cumsum(drawn(facts["gap_s"], count - 1))]
-    even_s *= (count - 1) * _DAY_S / rate / (even_s[-1] or 1)
+    even_s *= (count - 1) * DAY_S / rate / (even_s[-1] or 1)
     submit_s = _warp(even_s, _even_hours(facts["hours"]), np.arange(25))
     columns = {"submit_s": submit_s.round(), "duration_s": duration_s.round(), "gpus": gpus}
     return pd.DataFrame({"job": np.arange(count).astype(str), **columns, "model": "", "batch_size": 0})
@@ -59,7 +60,7 @@ def generate_jobs(count: int = 500, jobs_per_day: float | None = None, seed: int
 def statistics_of(jobs: pd.DataFrame, first_s: float) -> dict[str, Any]:
     """What `generate_jobs` draws from, for a trace whose first job came `first_s` after midnight."""
     clock_s = jobs.submit_s.to_numpy() + first_s
-    hours = (np.bincount((clock_s % _DAY_S // _HOUR_S).astype(int), minlength=24) / len(jobs)).round(5).tolist()
+    hours = (np.bincount((clock_s % DAY_S // _HOUR_S).astype(int), minlength=24) / len(jobs)).round(5).tolist()
     gpus = 2 ** np.ceil(np.log2(jobs.gpus)).astype(int)
 
     def quantiles(values: Any) -> list[float]:
@@ -67,7 +68,7 @@ def statistics_of(jobs: pd.DataFrame, first_s: float) -> dict[str, Any]:
 
     return {
         "format_version": FORMAT_VERSION,
-        "jobs_per_day": round(len(jobs) * _DAY_S / float(np.ptp(clock_s))),
+        "jobs_per_day": round(len(jobs) * DAY_S / float(np.ptp(clock_s))),
         "hours": hours,
         "gpus": {str(size): round(count / len(jobs), 6) for size, count in gpus.value_counts().sort_index().items()},
         "levels": _LEVELS.tolist(),
@@ -82,8 +83,8 @@ def _even_hours(shares: list[float]) -> np.ndarray:
 
 
 def _warp(times_s: np.ndarray, from_hours: np.ndarray, to_hours: np.ndarray) -> np.ndarray:
-    days, rest_s = np.divmod(times_s, _DAY_S)
-    return days * _DAY_S + np.interp(rest_s / _HOUR_S, from_hours, to_hours) * _HOUR_S
+    days, rest_s = np.divmod(times_s, DAY_S)
+    return days * DAY_S + np.interp(rest_s / _HOUR_S, from_hours, to_hours) * _HOUR_S
 
 
 @cache

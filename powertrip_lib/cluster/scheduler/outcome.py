@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from powertrip_lib.cluster.scheduler.events import Simulation
-
-J_PER_KWH = 3.6e6
+from powertrip_lib.units import J_PER_KWH
 
 
 @dataclass(frozen=True)

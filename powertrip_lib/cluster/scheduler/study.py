@@ -37,6 +37,10 @@ class ClusterStudy:
     Without `nodes`, the cluster has twice the GPUs that the jobs ask for on average, and room for the largest.
     `budget` is a ceiling on power, which may also follow one `site` of a `power_trace`. `profile` gives the GPU's
     curve against frequency, and `seed` draws a model and a batch size for the jobs that have none.
+
+    >>> jobs = pd.DataFrame({"job": ["a"], "submit_s": [0], "duration_s": [3600], "gpus": [2]})
+    >>> round(ClusterStudy(jobs, nodes=1).run("fifo").summary["mean_completion_s"])
+    3600
     """
 
     def __init__(

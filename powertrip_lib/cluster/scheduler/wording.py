@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from powertrip_lib.cluster.scheduler.curves import POWER_ONLY, ratios
+from powertrip_lib.cluster.scheduler.curves import POWER_ONLY, equal_energy_ratios
 from powertrip_lib.cluster.scheduler.study import ClusterStudy
 
 
@@ -50,9 +50,11 @@ def readable_runs(runs: pd.DataFrame) -> pd.DataFrame:
 
 def readable_ratios(points: pd.DataFrame) -> pd.DataFrame:
     """The range of each baseline's completion time over PowerFlow's, with and without thrift."""
-    shown = {"baseline": list(ratios(points).baseline)}
+    shown = {"baseline": list(equal_energy_ratios(points).baseline)}
     for title, ours in (("power budget only", POWER_ONLY), ("with thrift", "powerflow")):
-        shown[title] = [_span(row.least, row.most, row.unmatched) for row in ratios(points, ours).itertuples()]
+        shown[title] = [
+            _span(row.least, row.most, row.unmatched) for row in equal_energy_ratios(points, ours).itertuples()
+        ]
     return pd.DataFrame(shown)
 
 

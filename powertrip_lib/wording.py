@@ -1,7 +1,9 @@
-"""A plan's numbers as people read them."""
+"""Numbers and lists as people read them."""
 
 import math
 from collections.abc import Sequence
+
+from powertrip_lib.units import J_PER_KWH
 
 _DURATIONS = ((2 * 86_400, 86_400, "days"), (2 * 3600, 3600, "h"), (180, 60, "min"), (0, 1, "s"))
 
@@ -32,6 +34,15 @@ def duration(seconds: float) -> str:
 def duration_unit(seconds: float) -> tuple[int, str]:
     """The unit that suits some seconds, and its length."""
     return next((size, unit) for least, size, unit in _DURATIONS if abs(seconds) >= least)
+
+
+def energy_unit(joules: float) -> tuple[float, str]:
+    """The unit that suits some joules, and its size.
+
+    >>> energy_unit(250), energy_unit(7.2e6)
+    ((1, 'J'), (3600000.0, 'kWh'))
+    """
+    return (J_PER_KWH, "kWh") if joules >= J_PER_KWH / 100 else (1, "J")
 
 
 def amount(value: float) -> str:
