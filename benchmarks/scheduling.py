@@ -71,9 +71,8 @@ def equal_energy() -> None:
         study.run(type("Choosy", (Choosy,), {"least": least})(thrift, capped=True), share=share).summary
         for least, thrift, share in product((0, 0.1, 0.2, 0.3, 0.35, 0.4, 0.45), (0.4, 0.6, 0.8, 1), (1, 0.8))
     ]
-    show(
-        equal_energy_ratios(pd.concat([points[points.scheduler == "powerflow"], pd.DataFrame(rivals)])), "With thrift:"
-    )
+    ours = points[points.scheduler == "powerflow"]
+    show(equal_energy_ratios(pd.concat([ours, pd.DataFrame(rivals)])), "With thrift:")
     show(readable_runs(ablation(ClusterStudy(SMALL, budget="80%"))), "Placement, at 80% of the peak:")
 
 
@@ -88,9 +87,8 @@ def sensitivity() -> None:
     """Print the ratios against the two strongest baselines, with one assumption changed at a time."""
     changes: list[dict[str, Any]] = [{}, {"nodes": 3}, {"nodes": 10}, {"host_power_w": 0}, {"waiting_w": 200}]
     for change in [*changes, {"restart": 300}]:
-        points = sweep_schedulers(
-            ClusterStudy(SMALL, **change), ["powerflow", "las+cap", "elastic+cap"], SHARES[:4], THRIFTS
-        )
+        study = ClusterStudy(SMALL, **change)
+        points = sweep_schedulers(study, ["powerflow", "las+cap", "elastic+cap"], SHARES[:4], THRIFTS)
         show(readable_ratios(points), str(change))
 
 

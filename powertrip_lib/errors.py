@@ -14,6 +14,15 @@ class InputError(ValueError):
     """
 
 
+def first_line(error: Exception) -> str:
+    """What another library's error says, to quote in one of ours.
+
+    >>> first_line(OSError("No room.\\nSee the log.")), first_line(TimeoutError())
+    ('No room.', 'no reason given')
+    """
+    return str(error).strip().partition("\n")[0] or "no reason given"
+
+
 def unknown(kind: str, given: object, known: Iterable[str]) -> InputError:
     """An error for a name that is not among `known`, suggesting the nearest one."""
     names = sorted(known)

@@ -56,17 +56,18 @@ def _estimate(jobs: Sequence[Job], runner: Runner) -> Cost:
     found = [(job, runner.replay(job)) for job in sorted(jobs, key=lambda job: job.seed)]
     lacking = [(job, gap) for job, gap in found if isinstance(gap, Untrained)]
     processes = runner.workers.processes if isinstance(runner.workers, LocalWorkers) else 1
-    speeds: dict[tuple[str, str, str], tuple[float, float]] = {}
+    speeds: dict[object, tuple[float, float]] = {}
     samples, seconds = 0, 0.0
     for job, gap in {gap.key: (job, gap) for job, gap in lacking}.values():
         scenario = job.scenario
-        kind = (scenario.workload, scenario.model, resolve_device(scenario.device))
+        device = resolve_device(scenario.device)
+        kind = (scenario.corpus or scenario.workload, scenario.adapter or scenario.model, device)
         if kind not in speeds:
-            speeds[kind] = _probe(job, gap.work, kind[2])
+            speeds[kind] = _probe(job, gap.work, device)
         sample_s, evaluation_s = speeds[kind]
         in_round = int((gap.work.steps * gap.work.batch).sum())
         samples += scenario.max_rounds * in_round
-        side_by_side = min(processes, len(lacking)) if kind[2] == "cpu" else 1
+        side_by_side = min(processes, len(lacking)) if device == "cpu" else 1
         seconds += scenario.max_rounds * (in_round * sample_s + evaluation_s) / side_by_side
     return Cost(len(jobs), len(jobs) - len(lacking), samples, seconds)
 
@@ -78,7 +79,7 @@ def _probe(job: Job, work: Work, device: str) -> tuple[float, float]:
     held_out = min(job.scenario.held_out_samples, 100)
     small = replace(job, scenario=job.scenario.replace(held_out_samples=held_out))
     trainer = Trainer(Recipe.of(job.scenario, job.seed, device), small.inputs()[1])
-    sites = work.sites[: PROBE_SITES if trainer.stacking else 1]
+    sites = work.sites[: PROBE_SITES if trainer.local.stacking else 1]
     steps, batch = np.full(len(sites), PROBE_STEPS), np.full(len(sites), job.scenario.batch_size)
     few = Work(sites, steps, batch, np.full(len(sites), 1 / len(sites)))
     idle = replace(few, batch=0 * batch)

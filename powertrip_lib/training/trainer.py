@@ -1,8 +1,5 @@
 """FedAvg (McMahan et al., 2017; Eq. 1 and 2): the global model, one round at a time."""
 
-import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -12,16 +9,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from powertrip_lib.files import write_arrays
-from powertrip_lib.randomness import stream
 from powertrip_lib.simulation import Outcome
 from powertrip_lib.training.average import Average
 from powertrip_lib.training.compression import Codec
 from powertrip_lib.training.data import DeviceData
+from powertrip_lib.training.local import LocalTraining
 from powertrip_lib.training.outer import OuterStep
-from powertrip_lib.training.paths import choose_stacking
-from powertrip_lib.training.plain import train_site
 from powertrip_lib.training.recipe import Recipe
-from powertrip_lib.training.stacked import groups, train_sites
+from powertrip_lib.training.repeatable import repeatable, seed_torch
 from powertrip_lib.workloads.building import own_model
 from powertrip_lib.workloads.federation import Federation
 from powertrip_lib.workloads.models import build_model, shared_state, trained_parameters
@@ -31,7 +26,6 @@ if TYPE_CHECKING:
     from powertrip_lib.workloads.language import LanguageModel
 
 EVALUATION_BATCH = 250  # labels or tokens
-_Trained = tuple[np.ndarray, dict[str, Tensor], Tensor]  # positions in the work, [sites, ...] states, losses
 
 
 class Trainer:
@@ -41,12 +35,10 @@ class Trainer:
         self.recipe, self.device = recipe, torch.device(recipe.device)
         self.data = DeviceData(federation, self.device, recipe.seed, recipe.network)
         self._held_x, self._held_y = self.data.examples(self.data.put(self.data.held.held_out))
-        with self._repeatable():
-            self._seed_torch("weights")
+        with repeatable(self.device):
+            seed_torch(recipe, "weights")
             self.model = self._new_model().to(self.device).eval()
-            frozen = {id(p): p for p in self.model.parameters() if not p.requires_grad}
-            self._local = copy.deepcopy(self.model, frozen).train()  # which shares what is frozen
-            self.stacking = choose_stacking(self._local, self._held_x[:1]) if recipe.is_plain else None
+            self.local = LocalTraining(recipe, self.data, self.model, self._held_x[:1])
         self.parameters = list(trained_parameters(self.model))
         self.outer = OuterStep(self.parameters, recipe.outer_rate, recipe.outer_momentum)
         how = recipe.compression, recipe.top_k_share, recipe.error_feedback
@@ -54,7 +46,7 @@ class Trainer:
 
     def train(self, round_number: int, work: Work) -> Outcome:
         """Do a round's work, average the updates and score the result. The host waits once, at the end."""
-        with self._repeatable():
+        with repeatable(self.device):
             site_losses = self.step(round_number, work)
             accuracy, loss, *losses = torch.cat([self.evaluate(), site_losses]).tolist()
         return Outcome(round(accuracy, 6) if np.isfinite(loss) else 0.0, loss, np.array(losses, np.float32))
@@ -63,7 +55,7 @@ class Trainer:
         """Move the global model by the weighted mean of the sites' updates; returns each site's loss."""
         average = Average(self.parameters, self.recipe.aggregation)
         site_losses = torch.zeros(len(work.sites), device=self.device)
-        for at, updates, losses in self._updates(round_number, work):
+        for at, updates, losses in self.local.updates(shared_state(self.model), round_number, work):
             if self.recipe.compression != "none" and not work.merged:  # merged sites send nothing
                 updates = self.codec.expand(self.codec.compress(updates, work.sites[at].tolist()))
             average.add(updates, self.data.put(np.array([1] if work.merged else work.weight[at], np.float32)))
@@ -74,8 +66,8 @@ class Trainer:
     def site_update(self, round_number: int, site: int, steps: int, batch: int) -> tuple[bytes, float]:
         """One site's part of a round: the bytes that it sends, and its loss. The global model stays as it is."""
         work = Work(np.array([site]), np.array([steps]), np.array([batch]), np.ones(1))
-        with self._repeatable():
-            ((_, update, loss),) = self._updates(round_number, work)
+        with repeatable(self.device):
+            ((_, update, loss),) = self.local.updates(shared_state(self.model), round_number, work)
         return self.codec.to_bytes(self.codec.compress(update, [site])), loss.item()
 
     @torch.no_grad()
@@ -122,62 +114,6 @@ class Trainer:
         if recipe.own_model:
             return own_model(recipe.own_model, self._held_x[:2], recipe.classes)
         return build_model(recipe.network, recipe.size, recipe.classes)
-
-    def _updates(self, round_number: int, work: Work) -> Iterator[_Trained]:
-        start = shared_state(self.model)
-        for at, states, losses in self._local_training(round_number, work):
-            yield at, {name: stacked.detach() - start[name] for name, stacked in states.items()}, losses
-
-    def _local_training(self, round_number: int, work: Work) -> Iterator[_Trained]:
-        """Trains the sites a group at a time, so that memory never holds a model for every site."""
-
-        def batches(at: np.ndarray) -> list[np.ndarray]:
-            return [self.data.batches(round_number, work.sites[i], work.steps[i], work.batch[i]) for i in at]
-
-        if work.merged:
-            at = np.flatnonzero(work.batch)
-            together = np.concatenate([own.T.ravel() for own in batches(at)])
-            steps = int(work.steps.max())
-            yield (
-                at,
-                *self._train_alone(round_number, 0, np.resize(together, (len(together) // steps, steps)).T),
-            )
-        elif self.stacking:
-            start = shared_state(self.model)
-            for at in groups(work.steps, work.batch, self.stacking.room):
-                yield at, *train_sites(self.stacking.forward, start, self.recipe, self.data, batches(at))
-        else:
-            for at in np.flatnonzero(work.batch)[:, np.newaxis]:
-                yield at, *self._train_alone(round_number, work.sites[at[0]], batches(at)[0])
-
-    def _train_alone(self, round_number: int, site: int, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
-        start = shared_state(self.model)
-        for local, value in zip(shared_state(self._local).values(), start.values(), strict=True):
-            local.copy_(value)
-        self._seed_torch("dropout", round_number, site)
-        loss = train_site(self._local, self.recipe, self.data, self.data.put(np.ascontiguousarray(rows)), start)
-        return {name: value.unsqueeze(0) for name, value in shared_state(self._local).items()}, loss
-
-    def _seed_torch(self, purpose: str, round_number: int = 0, site: int = 0) -> None:
-        seed = int(stream(self.recipe.seed, purpose, round_number, site).integers(2**63))
-        torch.default_generator.manual_seed(seed)
-        if self.device.type in ("cuda", "mps"):
-            getattr(torch, self.device.type).manual_seed(seed)
-
-    @contextmanager
-    def _repeatable(self) -> Iterator[None]:
-        """One thread and deterministic kernels, leaving the caller's settings and random state as they were."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with (
-                torch.random.fork_rng([self.device] if self.device.type == "cuda" else []),
-                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-                torch.enable_grad(),
-            ):
-                yield
-        finally:
-            torch.set_num_threads(threads)
 
 
 def _arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:

@@ -24,9 +24,9 @@ class Corpus:
     text: Path | None
     context: int
 
-    def identity(self) -> list[object]:
+    def identity(self) -> tuple[str, int]:
         """All that decides the samples, beside the files."""
-        return [base_mark(self.base), self.context]
+        return base_mark(self.base), self.context
 
     def files(self) -> list[Path]:
         """The user's own files."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
 from transformers.utils import logging
 
-from powertrip_lib.errors import InputError
+from powertrip_lib.errors import InputError, first_line
 from powertrip_lib.workloads.pretrained import Adapter
 
 
@@ -29,7 +29,7 @@ class LanguageModel(nn.Module):
         try:
             base = _base(adapter, folder, device)
         except (OSError, ValueError, SafetensorError) as error:
-            cause = str(error).strip().splitlines()[0]
+            cause = first_line(error)
             raise InputError(f"base_model: {adapter.base} is not a causal language model that loads: {cause}") from None
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft puts it right by itself for GPT-2

@@ -55,7 +55,7 @@ def load(workload: str | Workload | Corpus) -> tuple[Samples, str]:
     """The workload's samples, and a fingerprint of them."""
     if isinstance(workload, Corpus):
         files = workload.files() or files_present("shakespeare") or fetch("shakespeare_gutenberg")
-        return _prepared(workload, _stamped(files), cache_folder())
+        return _prepared(workload, workload.identity(), _stamped(files), cache_folder())
     if isinstance(workload, Workload):
         return workload.samples, workload.fingerprint
     spec, files = WORKLOADS[workload], files_present(workload)
@@ -64,7 +64,7 @@ def load(workload: str | Workload | Corpus) -> tuple[Samples, str]:
             f"{workload} needs {data_folders()[0] / spec.files}. Point POWERTRIP_DATA at the folder that "
             f"holds {spec.files}, or use workload={spec.official}, which is downloaded from its official home."
         )
-    return _prepared(workload, _stamped(files or fetch(workload)), cache_folder())
+    return _prepared(workload, workload, _stamped(files or fetch(workload)), cache_folder())
 
 
 def _stamped(files: list[Path]) -> tuple[tuple[Path, int], ...]:
@@ -72,13 +72,11 @@ def _stamped(files: list[Path]) -> tuple[tuple[Path, int], ...]:
 
 
 @cache
-def _prepared(source: str | Corpus, stamped: tuple[tuple[Path, int], ...], root: Path) -> tuple[Samples, str]:
+def _prepared(
+    source: str | Corpus, identity: object, stamped: tuple[tuple[Path, int], ...], root: Path
+) -> tuple[Samples, str]:
     files = [path for path, _ in stamped]
-    identity: object
-    if isinstance(source, Corpus):
-        workload, read, identity = "llm", source.read, source.identity()
-    else:
-        workload, read, identity = source, _READERS[source], source
+    workload, read = ("llm", source.read) if isinstance(source, Corpus) else (source, _READERS[source])
     mark = digest(identity, READER_VERSION, fingerprint(files))
     paths = [root / "prepared" / f"{workload}-{mark}-{field}.npy" for field in Samples._fields]
     try:

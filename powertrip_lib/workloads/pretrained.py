@@ -1,12 +1,13 @@
 """Finds a pretrained language model by name or folder. Only safetensors are read, and no code that comes with one."""
 
+import json
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from powertrip_lib.errors import InputError
+from powertrip_lib.errors import InputError, first_line
 from powertrip_lib.extras import require
 from powertrip_lib.files import fingerprint
 
@@ -48,20 +49,33 @@ def base_folder(base: str) -> Path:
     if not folder.is_dir():
         folder = _download(base)
     if not _is_whole(folder):
-        raise InputError(f"base_model: {base} needs a config.json and weights as .safetensors. Pickles are not read.")
+        raise InputError(
+            f"base_model: {base} needs a config.json and all its weights as .safetensors. Pickles are not read."
+        )
     return folder
 
 
-@cache
 def base_mark(base: str) -> str:
     """Changes when the model does: the hub's revision, or a fingerprint of the folder."""
     folder = base_folder(base)
-    own = folder == Path(base).expanduser()
-    return fingerprint(sorted(path for pattern in _FILES for path in folder.glob(pattern))) if own else folder.name
+    if folder != Path(base).expanduser():
+        return folder.name
+    files = sorted(path.absolute() for pattern in _FILES for path in folder.glob(pattern))
+    return _fingerprint(tuple((path, path.stat().st_mtime_ns) for path in files))
+
+
+@cache
+def _fingerprint(stamped: tuple[tuple[Path, int], ...]) -> str:
+    return fingerprint(path for path, _ in stamped)
 
 
 def _is_whole(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+    """Whether it has a config and all its weights. A download that was cut off may lack some shards."""
+    try:
+        shards = set(json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values())
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        shards = {"model.safetensors"}
+    return all((folder / str(name)).is_file() for name in ("config.json", *shards))
 
 
 def _download(name: str) -> Path:
@@ -75,7 +89,7 @@ def _download(name: str) -> Path:
             if _is_whole(folder := snapshot(local)) or not local:
                 return folder
         except Exception as error:  # of the hub, of its HTTP library, or of the disk
-            cause = f"{type(error).__name__}: {str(error).strip().splitlines()[0]}"
+            cause = f"{type(error).__name__}: {first_line(error)}"
     raise InputError(
         f"base_model: {name} is not a folder, and could not be downloaded from Hugging Face ({cause}). Check the name "
         "and the network, log in with `hf auth login` if the model is gated, or give a folder that holds the model."

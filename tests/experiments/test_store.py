@@ -1,6 +1,8 @@
 import json
 import shutil
+from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 
 from powertrip_lib import PowerTrip, Static
@@ -76,6 +78,22 @@ def test_the_device_and_the_training_version_are_in_the_key(tiny, tmp_path, monk
     keys = {key("cpu"), key("cuda")}
     monkeypatch.setattr(recipe, "TRAINING_VERSION", 99)
     assert len(keys | {key("cpu")}) == 3
+
+
+def test_every_field_of_a_recipe_is_in_the_key(tiny):
+    usual = recipe.Recipe.of(tiny, 0, "cpu")
+    for name in {field.name for field in fields(usual)} - {"adapter"}:  # which the language model's tests have
+        assert replace(usual, **{name: "other"}).identity() != usual.identity(), name
+
+
+@pytest.mark.parametrize("change", [{"weight": np.array([0.9, 0.1])}, {"merged": True}, {"sites": np.array([0, 5])}])
+def test_how_a_policy_organises_the_work_is_in_the_key(rounds, trained, change):
+    class Organised(Static):
+        def organise(self, work, view):
+            return replace(work, **change)
+
+    assert rounds(Static(k=2), max_rounds=1) != rounds(Organised(k=2), max_rounds=1)
+    assert len(trained) == 2
 
 
 def test_a_run_that_forks_from_a_stored_one_equals_a_fresh_one(rounds):

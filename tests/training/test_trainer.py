@@ -90,9 +90,13 @@ def test_every_path_is_textbook_fedavg(network, path, job):
     is_adam = network == "kwt"
     recipe = replace(RECIPE, network=network, **({"optimiser": "adamw", "learning_rate": 1e-3} if is_adam else {}))
     trainer = Trainer(recipe, federation(network))
-    assert (trainer.stacking is None) == (network == "lstm")
-    paths = {"chosen": trainer.stacking, "plain": None, "vmap": Stacking(vmapped(trainer._local), lambda batch: 2)}
-    trainer.stacking, expected = paths[path], copy.deepcopy(trainer.model)
+    assert (trainer.local.stacking is None) == (network == "lstm")
+    paths = {
+        "chosen": trainer.local.stacking,
+        "plain": None,
+        "vmap": Stacking(vmapped(trainer.local.model), lambda batch: 2),
+    }
+    trainer.local.stacking, expected = paths[path], copy.deepcopy(trainer.model)
     for number in (1, 2):
         losses = textbook_fedavg(expected, trainer, number, job, torch.optim.AdamW if is_adam else torch.optim.SGD)
         outcome = trainer.train(number, job)
@@ -121,7 +125,7 @@ def test_other_convolutions_unroll_and_those_that_cannot_are_left_alone():
     expected = copy.deepcopy(trainer.model)
     textbook_fedavg(expected, trainer, 1, UNEQUAL)
     trainer.train(1, UNEQUAL)
-    assert trainer.stacking
+    assert trainer.local.stacking
     assert_same(trainer.model, expected)
 
 
@@ -146,6 +150,16 @@ def test_a_sites_training_does_not_depend_on_who_else_trains_even_with_dropout()
     assert torch.equal(torch.get_rng_state(), before)
 
 
+def test_each_site_and_round_has_its_own_batches_and_dropout():
+    recipe = replace(RECIPE, own_model=lambda: nn.Sequential(nn.Flatten(), nn.Dropout(0.5), nn.Linear(784, 10)))
+    trainer, masks = Trainer(recipe, federation(sizes=[30, 30])), set()
+    trainer.local.model[1].register_forward_hook(lambda *call: masks.add((call[2] == 0).numpy().tobytes()))
+    for number in (1, 2):
+        trainer.train(number, work([1, 1], [8, 8], [0, 1]))
+    orders = {(trainer.data.batches(number, site, 1, 30) % 30).tobytes() for number in (1, 2) for site in (0, 1)}
+    assert (len(masks), len(orders)) == (4, 4)
+
+
 def test_a_site_goes_through_all_of_its_own_samples_before_repeating_one():
     data = Trainer(RECIPE, federation()).data
     rows = data.batches(1, 2, 5, 10).ravel()
@@ -164,7 +178,7 @@ def test_a_change_to_training_needs_a_new_training_version(tiny):
 def test_a_round_reads_nothing_back_from_the_device(path):
     """Torch's meta device holds no values, so any read by the host, or any tensor left behind, raises."""
     trainer = Trainer(replace(RECIPE, device="meta"), federation())
-    trainer.stacking = Stacking(vmapped(trainer._local), lambda batch: 9) if path == "vmap" else None
+    trainer.local.stacking = Stacking(vmapped(trainer.local.model), lambda batch: 9) if path == "vmap" else None
     assert (trainer.step(1, UNEQUAL).device.type, trainer.evaluate().shape) == ("meta", (2,))
 
 

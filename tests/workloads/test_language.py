@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -75,7 +76,7 @@ def test_only_adapters_are_sent_and_the_base_is_shared_and_frozen(small):
     raw, _ = one.site_update(1, 0, steps=2, batch=2)
     assert len(raw) == update_bytes(small) == 4 * 2 * 2 * (4 * (64 + 64) + 3 * (64 + 128))
     assert np.frombuffer(raw, np.float32).any()
-    assert {id(p) for p, _ in base} < set(map(id, one._local.parameters()))
+    assert {id(p) for p, _ in base} < set(map(id, one.local.model.parameters()))
     assert all(torch.equal(*pair) for pair in base)
 
 
@@ -125,6 +126,34 @@ def test_sites_hold_passages_that_do_not_overlap(small):
 def test_shakespeare_as_plays(real_data):
     plays = read_plays(real_data("shakespeare") / "speeches.jsonl.gz")
     assert (len(plays) >= 36, sum("To be, or not to be" in play for play in plays)) == (True, 1)
+
+
+def test_a_site_learns_to_say_the_next_token(small):
+    data = trainer(small).data
+    x, y = data.examples(torch.arange(3))
+    assert (x.tolist(), y.tolist()) == (data.held.x[:3, :-1].tolist(), data.held.x[:3, 1:].tolist())
+
+
+def test_a_model_that_is_replaced_in_its_folder_gets_new_keys(small, tmp_path):
+    scenario = small.replace(base_model=str(shutil.copytree(small.base_model, tmp_path / "base")))
+    recipe, (_, text_mark) = Recipe.of(scenario, 0, "cpu").identity(), load(scenario.corpus)
+    LlamaForCausalLM(LlamaConfig.from_pretrained(small.base_model)).save_pretrained(scenario.base_model)
+    assert Recipe.of(scenario, 0, "cpu").identity() != recipe
+    assert load(scenario.corpus)[1] != text_mark
+
+
+def test_a_download_that_lacks_a_shard_is_finished(small, tmp_path, monkeypatch):
+    LlamaForCausalLM.from_pretrained(small.base_model).save_pretrained(tmp_path, max_shard_size="100KB")
+    last = max(tmp_path.glob("*.safetensors"))
+    elsewhere = last.rename(tmp_path / "not yet")
+
+    def hub(_name, local_files_only, **_):
+        if not local_files_only:
+            elsewhere.rename(last)
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", hub)
+    assert (pretrained.base_folder("somebody/sharded"), last.exists()) == (tmp_path, True)
 
 
 def test_bad_input_names_its_cause(small, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pandas as pd
 from powertrip_lib.cluster.scheduler.schedulers import NAMES
 from powertrip_lib.cluster.scheduler.study import ClusterStudy, DoesNotFitError
 from powertrip_lib.errors import InputError
+from powertrip_lib.interrupts import starting_workers
 
 SHARES = (1.0, 0.8, 0.65, 0.5, 0.4, 0.3)
 THRIFTS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
@@ -43,7 +44,8 @@ def sweep_schedulers(
     from tqdm import tqdm
 
     grid = list(product(schedulers, thrifts, shares))
-    runs = Parallel(processes, return_as="generator")(delayed(_summary)(study, *setting) for setting in grid)
+    with starting_workers():
+        runs = Parallel(processes, return_as="generator")(delayed(_summary)(study, *setting) for setting in grid)
     results = list(tqdm(runs, total=len(grid), unit="run", disable=not progress, leave=False))
     rows = [row for row in results if isinstance(row, dict)]
     for (name, *_), result in zip(grid, results, strict=True):
@@ -74,7 +76,7 @@ def equal_energy_ratios(points: pd.DataFrame, ours: str = "powerflow") -> pd.Dat
     less energy than any of ours, which have no ratio. `points` is a table from `sweep_schedulers`.
 
     >>> points = pd.DataFrame({"scheduler": ["powerflow", "fifo"], "thrift": 0, "energy_kwh": 10})
-    >>> equal_energy_ratios(points.assign(mean_completion_s=[100, 150]))[["baseline", "least", "most"]]
+    >>> equal_energy_ratios(points.assign(mean_completion_s=[100.0, 150.0]))[["baseline", "least", "most"]]
       baseline  least  most
     0     fifo    1.5   1.5
     """

@@ -52,9 +52,8 @@ def readable_ratios(points: pd.DataFrame) -> pd.DataFrame:
     """The range of each baseline's completion time over PowerFlow's, with and without thrift."""
     shown = {"baseline": list(equal_energy_ratios(points).baseline)}
     for title, ours in (("power budget only", POWER_ONLY), ("with thrift", "powerflow")):
-        shown[title] = [
-            _span(row.least, row.most, row.unmatched) for row in equal_energy_ratios(points, ours).itertuples()
-        ]
+        rows = equal_energy_ratios(points, ours).itertuples()
+        shown[title] = [_span(row.least, row.most, row.unmatched) for row in rows]
     return pd.DataFrame(shown)
 
 
