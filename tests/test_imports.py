@@ -1,38 +1,45 @@
 import ast
+import re
 import subprocess
 import sys
 
 from powertrip_lib.paths import PROJECT
 
-# Each part may import only parts that come before it, and its own.
-ORDER = [
-    {"errors", "units", "settings", "randomness", "files", "paths", "downloads", "user_code", "scenario", "workloads"}
-    | {"extras", "text"},
-    {"readers", "world", "cluster"},
-    {"policies"},
-    {"simulation"},
-    {"training"},
-    {"experiments", "planner"},
-    {"parameters", "plots"},
-    {"flower"},
-    {"paper"},
-    {"widgets", "lessons"},
-    {"cli", "__init__"},
-]
-EXCEPTIONS = {
-    ("scenario", "parameters"),  # Scenario.from_profile, at the time of the call
-}
+PACKAGE = PROJECT / "powertrip_lib"
+MAP = (PROJECT / "docs" / "code.md").read_text(encoding="utf-8").partition("\n## ")[0]
+ORDER = re.findall(r"`(\S+)`", " ".join(re.findall(r"^\| (`.*?) \|", MAP, re.MULTILINE)))
 
 
-def test_imports_point_one_way():
-    level = {part: number for number, parts in enumerate(ORDER) for part in parts}
-    package, edges = PROJECT / "powertrip_lib", set()
-    for path in package.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("powertrip_lib"):
-                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                edges |= {(path.relative_to(package).parts[0].removesuffix(".py"), target) for target in targets}
-    assert {(a, b) for a, b in edges if level[b] > level[a]} == EXCEPTIONS
+def place(path):
+    """Where a file stands in the map: under its own name, or else its folder's."""
+    name = path.relative_to(PACKAGE).as_posix()
+    part = name if name in ORDER else name.partition("/")[0] + "/"
+    assert part in ORDER, f"Give {name} a place in docs/code.md."
+    return ORDER.index(part)
+
+
+def imported(path):
+    """The files of ours that a file imports, wherever in it and however."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import."
+            for alias in node.names:
+                top, *parts = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+                if top == PACKAGE.name:
+                    stems = ["/".join(parts), "/".join(parts[:-1])]  # a module, or a name in one
+                    files = (PACKAGE / f"./{stem}{end}" for stem in stems for end in (".py", "/__init__.py"))
+                    yield next(file for file in files if file.is_file() and file.name in _names(file.parent))
+
+
+def _names(folder):
+    return [path.name for path in folder.iterdir()]  # some file systems take Scenario.py for scenario.py
+
+
+def test_imports_point_the_way_of_the_map():
+    assert [part for part in ORDER if not (PACKAGE / part).exists()] == []
+    edges = {(path, target) for path in PACKAGE.rglob("*.py") for target in imported(path)}
+    backwards = {(path, target) for path, target in edges if place(target) > place(path)}
+    assert backwards == {(PACKAGE / "scenario.py", PACKAGE / "parameters.py")}
 
 
 def test_the_library_and_the_command_load_no_torch():

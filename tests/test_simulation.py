@@ -20,6 +20,13 @@ def test_time_to_accuracy_ends_with_the_first_round_at_the_target(scripted, site
     assert (onward.time_to_accuracy_s, len(onward.rounds)) == (51, 4)
 
 
+def test_a_target_must_hold_for_rounds_in_a_row(scripted, sites_file):
+    scenario = Scenario(sites_file=sites_file(("a", 0.5, 0, 12)), hold_rounds=3)  # 17 s a round
+    accuracies = [0.8, 0.9, 0.7, 0.8, 0.8, 0.8, 0.9]
+    stopped, onward = (scripted(scenario.replace(stop_at_target=stop), "all", accuracies) for stop in (True, False))
+    assert (len(stopped.rounds), stopped.time_to_accuracy_s, onward.time_to_accuracy_s) == (6, 102, 102)
+
+
 @pytest.mark.parametrize("policy", EVERY)
 @pytest.mark.parametrize("work", ["per_site", "pooled"])
 @pytest.mark.parametrize("count", [1, 5])

@@ -77,9 +77,9 @@ class Estimate:
         """What limits the round now, and what that means for k."""
         slowest, best = self.slowest, int(self.valley.idxmin())
         seconds, k = slowest.compute_s + slowest.delay_s, int(self.sites.selected.sum())
-        computing = duration(slowest.compute_s)
+        computing = time_text(slowest.compute_s)
         if slowest.delay_s >= slowest.compute_s:
-            cause = f"The network limits the round: {slowest.site} sends for {duration(slowest.delay_s)}"
+            cause = f"The network limits the round: {slowest.site} sends for {time_text(slowest.delay_s)}"
         elif self.scenario.work == "pooled":
             cause = f"Power limits the round: together the sites compute for {computing}"
         else:
@@ -90,7 +90,7 @@ class Estimate:
             advice = "this k is about the best"
         else:
             advice = f"this k takes about {excess:.0%} longer than k = {best}"
-        return f"{cause} of its {duration(seconds)}, and {advice}."
+        return f"{cause} of its {time_text(seconds)}, and {advice}."
 
     @cached_property
     def _views(self) -> list[View]:
@@ -106,10 +106,10 @@ class Estimate:
         return float(self.model.rounds(len(rounds[0][1])) * np.mean([view.round_s(sites) for view, sites in rounds]))
 
 
-def duration(seconds: float) -> str:
-    """A time in few digits.
+def time_text(seconds: float) -> str:
+    """A time in few digits. Unlike `wording.duration` it stays in seconds up to an hour, as the charts' axes do.
 
-    >>> duration(8.04), duration(412.3), duration(9000)
+    >>> time_text(8.04), time_text(412.3), time_text(9000)
     ('8 s', '412 s', '2.5 h')
     """
     return f"{seconds / 3600:.3g} h" if seconds >= 3600 else f"{seconds:.2g} s" if seconds < 10 else f"{seconds:,.0f} s"

@@ -15,7 +15,7 @@ from powertrip_lib.policies.fixed_count import Static
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.training.recipe import resolve_device
 from powertrip_lib.widgets import views
-from powertrip_lib.widgets.estimate import Estimate, duration
+from powertrip_lib.widgets.estimate import Estimate, time_text
 from powertrip_lib.widgets.svg import picture
 
 
@@ -67,7 +67,7 @@ class RealTraining:
             seconds = sum(past.seconds for past in rounds)
             self.results[now.scenario, now.seed][now.k] = seconds, run.status == "reached"
             self._finished()
-            self.status.value = f"k = {now.k}: target {run.status} in {len(rounds)} rounds, {duration(seconds)}."
+            self.status.value = f"k = {now.k}: target {run.status} in {len(rounds)} rounds, {time_text(seconds)}."
         except (_Stopped, KeyboardInterrupt):
             self.status.value = f"Stopped after round {len(rounds)}."
         except Exception as error:  # a thread's traceback would go unseen

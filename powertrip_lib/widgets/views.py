@@ -7,7 +7,7 @@ import numpy as np
 
 from powertrip_lib.plots.palette import BLUE, GREEN, GREY, INK, LIGHT, ORANGE, RED, colour, title
 from powertrip_lib.policies.base import Round
-from powertrip_lib.widgets.estimate import Estimate, duration
+from powertrip_lib.widgets.estimate import Estimate, time_text
 from powertrip_lib.widgets.svg import Chart
 
 ESTIMATED = (
@@ -34,7 +34,7 @@ def timeline(now: Estimate) -> Chart:
     done_s = (chosen.compute_s + chosen.delay_s).to_numpy()
     order = np.argsort(-done_s, kind="stable")[:: -(-len(done_s) // MOST_MARKS)]
     chart = Chart(
-        f"One round: {duration(done_s.max())}", "Time into the round (s)", done_s.max(), "", len(order), left=20
+        f"One round: {time_text(done_s.max())}", "Time into the round (s)", done_s.max(), "", len(order), left=20
     )
     for row, (compute_s, sent_s) in enumerate(zip(chosen.compute_s.to_numpy()[order], done_s[order], strict=True)):
         for start_s, end_s, shade in ((0, compute_s, BLUE), (compute_s, sent_s, ORANGE), (sent_s, done_s.max(), LIGHT)):
@@ -53,9 +53,9 @@ def valley(now: Estimate, trained: Mapping[int, tuple[float, bool]] | None = Non
     chart.line(doubtful.index[doubtful <= top_s], doubtful[doubtful <= top_s], ORANGE, 1.5, dash=3)
     chart.line(curve.index, curve, ORANGE)
     chart.line([now.k, now.k], [0, top_s], BLUE, 1.5, dash=4)
-    chart.dot(best := curve.idxmin(), curve.min(), INK, "best", f"k = {best}: {duration(curve.min())}", radius=4)
+    chart.dot(best := curve.idxmin(), curve.min(), INK, "best", f"k = {best}: {time_text(curve.min())}", radius=4)
     for k, (seconds, reached) in trained.items():
-        name = f"k = {k}: {duration(seconds)}" + ", not reached" * (not reached)
+        name = f"k = {k}: {time_text(seconds)}" + ", not reached" * (not reached)
         chart.dot(k, seconds, GREEN, "trained", name, radius=5, ring=not reached)
     chart.legend(
         {f"best: {best}": INK, "your k": BLUE, "may not arrive": "#E0E0E0"} | ({"trained": GREEN} if trained else {})
@@ -72,7 +72,7 @@ def policies(now: Estimate) -> Chart:
         arrives = math.isfinite(seconds)
         chart.box(0, seconds if arrives else 0, row + 0.15, row + 0.85, colour(policy))
         chart.label(0, row + 0.5, title(policy), "end")
-        chart.label(seconds if arrives else 0, row + 0.5, duration(seconds) if arrives else "may not arrive")
+        chart.label(seconds if arrives else 0, row + 0.5, time_text(seconds) if arrives else "may not arrive")
     return chart
 
 
