@@ -16,7 +16,8 @@ from powertrip_lib.flower.timing import Timing
 from powertrip_lib.settings import NonNegative, Settings, Share, Whole
 
 NEW_WEIGHT = 0.5  # of a new measure in the smoothed one
-PROBE_S, LEAST_TRANSFER_S = 2.0, 0.8  # a test transfer aims at the first; under the second, polling blurs it
+PROBE_S, LEAST_TRANSFER_S = 3.0, 1.0  # a test transfer aims at the first; under the second, polling blurs it
+STALL_S = 0.5  # a SuperNode sleeps this long if its ClientApp has not yet handed over all the bytes
 LEAST_PROBE_BYTES, FIRST_PROBE_BYTES = 100_000, 4_000_000
 ROLL_CALL_S = 1.0
 QUERY_TTL_S = 600
@@ -197,19 +198,24 @@ class SiteProfiler:
         return site
 
     def _measure(self, site: Site, reply: Reply, probe_bytes: int) -> None:
-        """A reply is announced, and its bytes follow a round trip later."""
+        """A reply is announced, and its bytes follow a round trip later, or up to `STALL_S` later still.
+
+        So a transfer shows a range of times, and the estimate moves toward the nearest one.
+        """
         if reply.size_bytes is None:
             site.bandwidth_bps, site.measured_at = math.inf, math.inf
             return
         seconds = reply.ended_at - reply.began_at - (0 if math.isnan(site.round_trip_s) else site.round_trip_s)
-        seconds_a_bit, known = max(seconds, POLL_S) / (8 * reply.size_bytes), site.measured_at > -math.inf
+        bits = 8 * reply.size_bytes
         if reply.size_bytes < LEAST_PROBE_BYTES:
             return
         if seconds >= LEAST_TRANSFER_S or probe_bytes >= MOST_PROBE_BYTES:
-            site.bandwidth_bps = 1 / smoothed(1 / site.bandwidth_bps if known else math.nan, seconds_a_bit)
+            least_s, most_s = max(seconds - STALL_S, POLL_S), max(seconds, POLL_S)
+            expected_s = bits / site.bandwidth_bps if site.measured_at > -math.inf else (least_s + most_s) / 2
+            site.bandwidth_bps = bits / smoothed(expected_s, min(max(expected_s, least_s), most_s))
             site.measured_at = reply.ended_at
         elif probe_bytes:  # too quick to time well, so the next one will be larger
-            site.bandwidth_bps = 1 / seconds_a_bit
+            site.bandwidth_bps = bits / max(seconds, POLL_S)
 
     def _lose(self, site: Site, kind: str, detail: str) -> None:
         site.silent = True

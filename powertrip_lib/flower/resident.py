@@ -23,7 +23,23 @@ from flwr.supercore.retry import make_simple_http_retry_invoker
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
-POLL_S = 0.4
+POLL_S, PATIENCE_S = 0.4, 5.0
+
+
+class _Patient:
+    """A client that waits briefly for a message's parts. Flower would sleep a whole second, and then two."""
+
+    def __init__(self, client: RuntimeHttpClient) -> None:
+        self.client = client
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.client, name)
+
+    def PullObject(self, request: Any) -> Any:
+        deadline = time.monotonic() + PATIENCE_S
+        while not (response := self.client.PullObject(request)).object_available and time.monotonic() < deadline:
+            time.sleep(POLL_S / 4)
+        return response
 
 
 def serve(address: str, app: ClientApp) -> None:
@@ -41,7 +57,7 @@ def _answer(address: str, token: str, app: ClientApp) -> None:
         heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
         heartbeat.start()
         try:
-            message, context, _, _ = pull_task_input(client)
+            message, context, _, _ = pull_task_input(_Patient(client))  # type: ignore[arg-type]
             push_message(client, _reply(app, message, context), context)
         finally:
             heartbeat.stop()
