@@ -14,7 +14,8 @@ from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.job import Job
 from powertrip_lib.files import write_csv
 from powertrip_lib.flower.fleet import Fleet
-from powertrip_lib.flower.progress import RECORD, Progress
+from powertrip_lib.flower.metrics import Metrics
+from powertrip_lib.flower.progress import CHECKPOINT, RECORD, Progress
 from powertrip_lib.flower.scale_model import ScaleModel
 from powertrip_lib.flower.selecting import deployable, policy_text
 from powertrip_lib.flower.timing import Timing
@@ -55,24 +56,24 @@ def federate(
     out, model = Path(out).absolute(), ScaleModel(Job(scenario, deployable(policy), seed), link_scale)
     config = model.run_config | {"policy": policy_text(policy), "out": str(out), "min-sites": len(model.world.sites)}
     config |= {"timing": (timing or Timing()).model_dump_json(), "metrics-port": metrics_port or 0}
-    labels = model.job.inputs()[1].labels  # which also prepares the data once, for all the sites
+    model.job.inputs()  # prepares the data once for all the sites, and finds what is wrong with it before they start
+    if metrics_port:
+        Metrics(metrics_port).close()  # likewise
     out.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(out / ".lock", timeout=0):
             progress, _ = Progress.begin(model.deployed, out)
-            if not is_over(scenario, progress.history()) or not any(out.glob("[aw]*")):  # the adapter, or the weights
+            if not is_over(scenario, progress.history()) or not _has_last_model(out):
                 progress.write(out)
                 with Fleet(model.world, out / "logs") as fleet:
-                    _say(f"Starting {len(labels)} sites and measuring their links. Logs are in {out / 'logs'}.")
+                    _say(f"Starting {len(fleet.links)} sites and measuring their links. Logs are in {out / 'logs'}.")
                     fleet.start_run(config)
-                    for site in range(len(labels)):
+                    for site in range(len(fleet.links)):
                         fleet.start_site(site)
                     progress = watch(fleet, out)
     except Timeout:
         raise InputError(f"Another federation is running in {out}. Choose another folder.") from None
-    result = Federated(
-        progress.run(model.deployed), model.rounds(progress, labels), model.sites(progress), progress.faults
-    )
+    result = Federated(progress.run(model.deployed), model.rounds(progress), model.sites(progress), progress.faults)
     write_csv(out / "rounds.csv", result.rounds)
     write_csv(out / "sites.csv", result.sites)
     return result
@@ -104,6 +105,11 @@ def watch(fleet: Fleet, out: Path, each_look: Callable[[Progress], object] = lam
     if not is_over(fleet.world.scenario, seen.history()):
         raise fleet.processes.failure("run")
     return seen
+
+
+def _has_last_model(out: Path) -> bool:
+    saved = [*out.glob("weights.npz"), *out.glob("adapter_model.*")]
+    return any(path.stat().st_mtime_ns >= (out / CHECKPOINT).stat().st_mtime_ns for path in saved)
 
 
 def _say(text: str) -> None:

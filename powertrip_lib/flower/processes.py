@@ -1,6 +1,7 @@
 """Starts Flower's programs with their output in log files, and leaves none behind."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -60,10 +61,11 @@ class Processes:
         raise self.failure(name)
 
     def failure(self, name: str) -> OSError:
-        """An error that shows how its log ends."""
+        """An error that quotes the last exception in its log, or else how that ends."""
         path = self.logs / f"{name}.log"
-        ending = "\n".join(path.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-6:])
-        return OSError(f"Flower's {name} stopped. {path} ends:\n{ending}")
+        lines = path.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        telling = [line for line in lines if re.match(r"[\w.]+Error: ", line)][-1:] or lines[-6:]
+        return OSError("\n".join([f"Flower's {name} stopped. From {path}:", *telling]))
 
     def kill(self, name: str) -> None:
         """Kill it and all that it started."""
@@ -73,6 +75,7 @@ class Processes:
     def close(self) -> None:
         """Kill them all."""
         self._reaper.communicate()
+        reaper.reap(self.mark)  # on Windows, Ctrl-C stops the reaper too
         for process in self._started.values():
             process.kill()
             process.wait()

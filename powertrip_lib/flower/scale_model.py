@@ -13,11 +13,11 @@ from powertrip_lib.experiments.job import Job
 from powertrip_lib.flower.app_config import MEASURED_KEYS, scenario_of
 from powertrip_lib.flower.progress import Progress
 from powertrip_lib.parameters import portable
-from powertrip_lib.policies.base import View
 from powertrip_lib.scenario import Scenario
 from powertrip_lib.units import SIZE
 from powertrip_lib.world.update import update_bytes
-from powertrip_lib.world.world import World, build_world
+from powertrip_lib.world.work import Work
+from powertrip_lib.world.world import World, build_world, round_s
 
 MOST_SITES, MOST_BYTES, LEAST_BYTES = 32, 500e6, 1e6
 PAPER_BYTES = float(Scenario().update_size)
@@ -65,15 +65,13 @@ class ScaleModel:
         """The job as the aggregator knows it."""
         return replace(self.job, scenario=scenario_of(self.run_config))
 
-    def rounds(self, progress: Progress, labels: np.ndarray) -> pd.DataFrame:
+    def rounds(self, progress: Progress) -> pd.DataFrame:
         """The measured rounds, with `modelled_s`: what the simulator's clock gives for the same sites and work."""
-        job, world, table = self.job, self.world, progress.table(self.deployed)
-        modelled_s = []
+        table, modelled_s = progress.table(self.deployed), []
         for past, start_s in zip(progress.rounds, table.elapsed_s - table.seconds, strict=True):
-            sites = np.array([world.sites.names.index(name) for name in past["sites"]])
-            power = np.maximum(world.power.at(start_s), 1e-9)
-            view = View(job.scenario, job.seed, world.sites, world.traffic, power, labels.sum(axis=1), labels)
-            modelled_s.append(view.round_s(sites))
+            sites = np.array([self.world.sites.names.index(name) for name in past["sites"]])
+            work = Work(sites, np.array(past["steps"]), np.array(past["batch"]), np.ones(len(sites)))
+            modelled_s.append(round_s(*self.world.times_s(work, start_s)))
         return table.assign(modelled_s=modelled_s)
 
     def sites(self, progress: Progress) -> pd.DataFrame:

@@ -242,9 +242,12 @@ class PolicyStrategy(Strategy):
         self._strikes[site] += 1
 
     def _record(self, seconds: float, accuracy: float, loss: float) -> None:
-        view, names = self._plan.view, [self._profiler.sites[site].name for site in self._trained]
+        view, work = self._plan.view, self._plan.work
+        names = [self._profiler.sites[site].name for site in self._trained]
         losses = [number_in(content, "train_loss", "loss", default=1.0) for content in self._trained.values()]
         facts = {"sites": names, "seconds": seconds, "accuracy": accuracy, "loss": loss, "site_losses": losses}
+        done = np.isin(work.sites, list(self._trained))
+        facts |= {"steps": work.steps[done].tolist(), "batch": work.batch[done].tolist()}
         facts |= {"overhead_s": seconds - self._pace.useful_s, "received_bytes": self._pace.received_bytes}
         self._recorder.sites(self._profiler.sites)
         self._recorder.round(facts | {"weighed": view.weighed}, view.memory, self._model.saved())
