@@ -9,24 +9,15 @@ _PACKAGE = Path(__file__).resolve().parent
 IN_CHECKOUT = not (_PACKAGE / "_project").is_dir()
 PROJECT = _PACKAGE.parent if IN_CHECKOUT else _PACKAGE / "_project"
 """Holds notebooks/, params/, traces/ and figures/: the checkout, or their copy in an installed wheel."""
-COPIED = (
-    "notebooks/**/*.ipynb",
-    "params/**/*.yaml",
-    "flower_app/*.toml",
-    "docs/*",
-    "traces/example_*",
-    "figures/*/*.png",
-)
-"""What `powertrip init` gives a user."""
 
 
 def editable(name: str) -> Path:
     """The folder `notebooks` or `params`: the user's own copy when we run inside one, else the project's."""
     here = Path.cwd()
-    copies = (folder for folder in (here, *here.parents[:2]) if (folder / "params" / "quick.yaml").is_file())
-    return next(
-        (folder / name for folder in copies if (folder / "notebooks" / "explore.ipynb").is_file()), PROJECT / name
-    )
+    for folder in (here, *here.parents[:3]):  # as deep as figures/<profile>/notebooks
+        if (folder / "params" / "quick.yaml").is_file() and (folder / "notebooks").is_dir():
+            return folder / name
+    return PROJECT / name
 
 
 def cache_folder() -> Path:
