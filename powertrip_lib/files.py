@@ -1,11 +1,12 @@
 """Atomic writes, and digests of files and values."""
 
+import errno
 import gzip
 import hashlib
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,25 @@ import pandas as pd
 
 DIGEST_LENGTH = 24
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path to write to, which becomes `path` only if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in _FULL and error.filename != str(partial):
+            raise
+        remedy = "Free some space" if error.errno in _FULL else "Check that path"
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror}. {remedy}, and run this again.") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # there may be none, or no folder for one
+            partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

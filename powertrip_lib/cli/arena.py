@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from powertrip_lib.cli import options
-from powertrip_lib.cli.output import print_table
+from powertrip_lib.cli.output import check_folder, print_table
 from powertrip_lib.experiments import arena as racing
 from powertrip_lib.experiments.wording import readable_standings
 from powertrip_lib.files import write_csv
@@ -26,6 +26,7 @@ def arena(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Race policies over seven fixed scenarios, against the best static k in hindsight."""
+    check_folder("--out", out and out.parent)
     changes = parse_settings(settings or [])
     scenarios = {name: one.replace(**changes) for name, one in racing.fixed_scenarios(scenario or ()).items()}
     results = racing.arena(
@@ -33,7 +34,10 @@ def arena(
     )
     if out:
         write_csv(out, results)
+    standings = racing.standings(results)
     for crossing, title in (("first", "First crossing of the target"), ("held", "\nTarget held for three rounds")):
         print(title)
-        print_table(readable_standings(racing.standings(results), crossing))
+        print_table(readable_standings(standings, crossing))
     print("\nTime as a ratio to the best static k in hindsight (paired 95% interval). Below 1 is faster.")
+    if (standings.bound != "exact").any():
+        print("Some runs missed the target: the policy's (over), the static k's (under), or both (?).")

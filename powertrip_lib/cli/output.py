@@ -1,8 +1,10 @@
 """Results for the terminal."""
 
 import math
+import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,7 +12,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from powertrip_lib.errors import InputError
 from powertrip_lib.simulation import Run
+
+
+def check_folder(flag: str, folder: Path | None) -> None:
+    """Refuse a place that cannot be written to before the work, and not after it."""
+    if folder:
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{flag} {nearest} is a file; give a folder.")
+        if not os.access(nearest, os.W_OK):
+            raise InputError(f"{flag}: cannot write in {nearest.resolve()}; give another folder.")
 
 
 def print_table(table: pd.DataFrame, caption: str = "") -> None:

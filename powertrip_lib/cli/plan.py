@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Context
 
 from powertrip_lib.cli.options import in_panel as _in
+from powertrip_lib.cli.output import check_folder
 from powertrip_lib.cli.plan_files import write_plan
 from powertrip_lib.errors import InputError
 from powertrip_lib.planner import answer
@@ -71,6 +72,7 @@ def plan(
         return
     if not file:
         raise InputError("Give a table of sites. `powertrip plan --template sites.csv` writes one to start from.")
+    check_folder("--out", out)
     options = {key: value for key, value in context.params.items() if key not in ("file", "as_json", "out", "template")}
     best = answer.plan(file, **options)
     if unused := best.problem.table.unused:

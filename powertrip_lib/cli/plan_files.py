@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from powertrip_lib.errors import InputError
 from powertrip_lib.files import atomic, write_csv, write_text
 from powertrip_lib.planner.answer import Plan
 
@@ -14,8 +13,6 @@ def write_plan(plan: Plan, folder: Path) -> None:
     from powertrip_lib.plots import planning
     from powertrip_lib.plots.style import finish
 
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out {folder} is a file; give a folder.")
     write_text(folder / "plan.json", plan.to_json() + "\n")
     for name, table in plan.tables().items():
         stem = folder / f"plan_{name}"

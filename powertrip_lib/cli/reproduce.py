@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from powertrip_lib.cli import options
-from powertrip_lib.cli.output import print_table
+from powertrip_lib.cli.output import check_folder, print_table
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.cost import estimate_sweeps
 from powertrip_lib.experiments.runner import Runner
@@ -39,6 +39,8 @@ def reproduce(
     given, notebooks = load_parameters(changes=changes), paper_notebooks(only or ())
     if "policies" in changes:
         raise InputError("policies is for `powertrip run`; each notebook lists its own.")
+    if given.scenario.target_loss:
+        raise InputError("target_loss is for `powertrip run` and `sweep`; the paper's figures need target_accuracy.")
     if dry_run + check + (redraw or refresh) > 1:
         raise InputError("--dry-run and --check each go without the other, --redraw and --refresh.")
     if (check or refresh) and changes.keys() - {"profile", "jobs", "scheduler"}:
@@ -47,6 +49,8 @@ def reproduce(
         raise InputError("The notebooks are kept with their quick outputs; leave out --profile.")
     if check:
         return _check(given, notebooks)
+    if not dry_run:
+        check_folder("--out", out_folder(given))
     if redraw:
         changes["records"] = str(committed_folder(given.profile))
     else:

@@ -1,6 +1,7 @@
 """`powertrip run`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import pandas as pd
 from typer import Option
 
 from powertrip_lib.cli import options
-from powertrip_lib.cli.output import print_table, run_as_json
+from powertrip_lib.cli.output import check_folder, print_table, run_as_json
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, rounds_table, training_source
@@ -35,9 +36,14 @@ def run(
     plan = Sweep(given.scenario, {}, given.policies, given.seeds, given.site_counts)
     if save and len(plan.policies) * len(plan.seeds) > 1:
         raise InputError("--save keeps the model of one run; give one --policy and one --seed.")
+    if save and given.scheduler:
+        raise InputError("--save trains on this computer, which needs the weights; leave out the scheduler.")
+    check_folder("--save", save)
     runner = Runner(given.jobs, given.scheduler)
     todo = plan.jobs(plan.search(training_source(runner)))
     runs = [runner.run_and_save(todo[0], save)] if save else runner.runs(todo)
+    if save:
+        print(f"The model is in {save}.", file=sys.stderr)
     costs = [run_costs(job.scenario, job.policy, run).sum() for job, run in zip(todo, runs, strict=True)]
     if as_json:
         asked = {as_policy(label): label for label in given.policies}

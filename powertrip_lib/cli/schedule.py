@@ -11,7 +11,7 @@ import pandas as pd
 from typer import Argument, Context
 
 from powertrip_lib.cli.options import in_panel as _in
-from powertrip_lib.cli.output import print_table
+from powertrip_lib.cli.output import check_folder, print_table
 from powertrip_lib.cluster import scheduler as scheduling
 from powertrip_lib.cluster.scheduler import curves as compared
 from powertrip_lib.cluster.scheduler import wording
@@ -72,10 +72,10 @@ def schedule(
             jobs is not None and not (swept and 0 < jobs <= 512),
             "--jobs is 1 to 512 processes, for --curves or --max-kwh.",
         ),
-        (out and out.exists() and not out.is_dir(), f"--out {out} is a file; give a folder."),
     ):
         if wrong:
             raise InputError(message)
+    check_folder("--out", out)
     count, rate = GENERATED if generate is None else generate, GENERATED_A_DAY if jobs_per_day is None else jobs_per_day
     options = {key: context.params[key] for key in _STUDY if context.params[key] is not None}
     study = scheduling.ClusterStudy(file or scheduling.generate_jobs(count, rate, seed), **options)

@@ -2,18 +2,21 @@
 
 import re
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 from typer import Option
 
 from powertrip_lib.cli import options
-from powertrip_lib.cli.output import print_table
+from powertrip_lib.cli.output import check_folder, print_table
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.cost import estimate_sweeps
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, training_source
 from powertrip_lib.experiments.wording import readable_summary
 from powertrip_lib.files import write_csv
+from powertrip_lib.parameters import Parameters
 from powertrip_lib.readers.yaml_file import parse_settings
 
 
@@ -32,8 +35,12 @@ def sweep(
 ) -> None:
     """Run every policy and seed at every point of a grid. An interrupted sweep resumes."""
     flags = {"policies": policy, "seeds": seed, "jobs": jobs, "scheduler": scheduler}
-    given = options.run_parameters(file, profile, settings, **flags)
-    plan = Sweep(given.scenario, _grid(grid or []), given.policies, given.seeds, given.site_counts)
+    values, settings = _grid(grid or []), settings or []
+    for key in values.keys() & parse_settings(settings).keys():
+        raise InputError(f"{key} is given both by --grid and by --set; keep one.")
+    given = _somewhere(values, lambda more: options.run_parameters(file, profile, [*settings, *more], **flags))
+    check_folder("--out", out and out.parent)
+    plan = Sweep(given.scenario, values, given.policies, given.seeds, given.site_counts)
     share = _share(shard, plan) if shard else None
     runner = Runner(given.jobs, given.scheduler)
     if dry_run:
@@ -48,6 +55,17 @@ def sweep(
         write_csv(out, table)
     print_table(readable_summary(table))
     print(f"Trained {runner.trained} runs; the rest came from the store.", file=sys.stderr)
+
+
+def _somewhere(grid: dict[str, list[Any]], load: Callable[[list[str]], Parameters]) -> Parameters:
+    """A key may have its effect on a part of the grid only, as top_k_share has beside compression=none,top_k."""
+    try:
+        return load([])
+    except InputError:
+        for setting in (f"{key}={value}" for key in grid for value in grid[key]):
+            with suppress(InputError):
+                return load([setting])
+        raise
 
 
 def _grid(settings: list[str]) -> dict[str, list[Any]]:

@@ -6,6 +6,7 @@ import joblib
 
 from powertrip_lib.experiments.job import Execution, Job
 from powertrip_lib.experiments.store import Store
+from powertrip_lib.interrupts import starting_workers
 from powertrip_lib.simulation import Run
 from powertrip_lib.training.recipe import resolve_device
 
@@ -25,7 +26,8 @@ class LocalWorkers:
     def train(self, jobs: Mapping[int, Job], device: str, store: Store) -> Iterator[tuple[int, Run]]:
         """Each job's number and run, as it finishes. By then it is in the store."""
         processes = self.processes if device == "cpu" and len(jobs) > 1 else 1
-        with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_WORKER_S):
+        loky = joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_WORKER_S)
+        with loky, starting_workers():
             parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
             finished = parallel(joblib.delayed(_train)(number, job, device, store) for number, job in jobs.items())
         yield from finished

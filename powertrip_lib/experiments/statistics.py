@@ -46,7 +46,7 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
     """One row a run, from one row a round. A table that is one row a run already comes back as it is.
 
     `time_s` is the time-to-accuracy if the run `reached` its target, and otherwise the time that it had used.
-    `rounds`, `k` and `accuracy` are as of that moment.
+    `rounds`, `k` and `accuracy` are as of that moment, and so is `loss`, which is kept under a `target_loss`.
 
     >>> from powertrip_lib import Scenario, compare
     >>> outcomes(compare(Scenario(max_rounds=2), ["static:k=2"], seeds=[0]))[["rounds", "reached"]]
@@ -67,7 +67,8 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
     last = runs.iloc[sorted(ends)].assign(reached=[ends[row] for row in sorted(ends)])
     last = last.assign(status=last.status.mask(last.reached, "reached"))
     last = last.rename(columns={"elapsed_s": "time_s", "round": "rounds"})
-    return last[[*run, "status", "reached", "time_s", "rounds", "k", "accuracy"]].reset_index(drop=True)
+    measures = ["accuracy", "loss"] if "target_loss" in runs else ["accuracy"]
+    return last[[*run, "status", "reached", "time_s", "rounds", "k", *measures]].reset_index(drop=True)
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
@@ -88,6 +89,7 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
             | {"diverged": int((group.status == "diverged").sum()), "lower_bound": not group.reached.all()}
             | {"mean_s": mean_s, "low_s": max(low_s, 0.0), "high_s": high_s}
             | {"rounds": group.rounds.mean(), "k": group.k.mean(), "accuracy": group.accuracy.mean()}
+            | ({"loss": group.loss.mean()} if "loss" in group else {})
         )
     return pd.DataFrame(rows)
 

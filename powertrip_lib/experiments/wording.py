@@ -1,7 +1,7 @@
 """Results in words, for the terminal, captions and notebooks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import pandas as pd
 
@@ -22,6 +22,8 @@ def setting_text(key: str, value: object) -> str:
     >>> setting_text("update_size", 2e9)
     '2 GB'
     """
+    if pd.isna(value):
+        return "none"
     return _MEASURES[key].format(value) if key in _MEASURES and isinstance(value, float) else str(value)
 
 
@@ -54,13 +56,19 @@ def readable_summary(runs: pd.DataFrame) -> pd.DataFrame:
         | {
             "policy": row["policy"],
             "reached": f"{row['reached']} of {row['seeds']}" + f", {row['diverged']} diverged" * bool(row["diverged"]),
-            "time-to-accuracy": _time_text(row),
+            time_name(row): _time_text(row),
             "rounds": f"{row['rounds']:.1f}",
             "last k": f"{row['k']:.0f}",
             "accuracy": f"{row['accuracy']:.1%}",
         }
+        | ({"loss": f"{row['loss']:.3f}"} if "loss" in row else {})
         for row in summarise(runs).to_dict("records")
     )
+
+
+def time_name(each: Container[str]) -> str:
+    """What the times of `outcomes` or `summarise` are times to."""
+    return "time-to-target" if "loss" in each else "time-to-accuracy"
 
 
 def _time_text(row: dict) -> str:

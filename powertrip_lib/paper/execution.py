@@ -2,16 +2,20 @@
 
 import logging
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import joblib
 import nbformat
 import papermill
+from traitlets.config import Config
 
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.files import write_text
+from powertrip_lib.interrupts import starting_workers
 from powertrip_lib.paths import editable
 
 
@@ -27,7 +31,7 @@ def paper_notebooks(only: Sequence[str] = ()) -> list[Path]:
     return sorted(picked) or every
 
 
-def execute(notebook: Path, parameters: dict[str, Any]) -> nbformat.NotebookNode:
+def execute(notebook: Path, parameters: dict[str, Any], **kernel_options: Any) -> nbformat.NotebookNode:
     """Run a notebook in a kernel of this Python, passing on its progress bars."""
     logging.getLogger("papermill").setLevel(logging.ERROR)  # we check the names of parameters ourselves
     try:
@@ -38,6 +42,7 @@ def execute(notebook: Path, parameters: dict[str, Any]) -> nbformat.NotebookNode
             progress_bar=False,
             stderr_file=sys.stderr,
             extra_arguments=["--log-level=ERROR"],
+            config=Config(KernelManager=kernel_options),
         )
     except papermill.PapermillExecutionError as error:
         if error.ename == "InputError":
@@ -50,14 +55,22 @@ def execute(notebook: Path, parameters: dict[str, Any]) -> nbformat.NotebookNode
 def execute_all(
     notebooks: Sequence[Path], parameters: dict[str, Any], jobs: int | None
 ) -> Iterator[tuple[Path, nbformat.NotebookNode]]:
-    """Each notebook as it ends. Two run at once, as drawing and loading use only one core."""
-    lanes = min(jobs or joblib.cpu_count(), 2, len(notebooks))
-    parallel = joblib.Parallel(lanes, return_as="generator_unordered", batch_size=1)
-    yield from parallel(joblib.delayed(_executed)(notebook, parameters) for notebook in notebooks)
+    """Each notebook as it ends. Two run at once, as drawing and loading use only one core.
+
+    Even a single one runs in a worker, which an interruption ends at once with its kernel and all that it started.
+    """
+    lanes = min(jobs or joblib.cpu_count(), 2)
+    parallel = joblib.Parallel(2, return_as="generator_unordered", batch_size=1, pre_dispatch=lanes)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        with starting_workers():
+            finished = parallel(joblib.delayed(_executed)(one, parameters, Path(scratch)) for one in notebooks)
+        yield from finished
 
 
-def _executed(notebook: Path, parameters: dict[str, Any]) -> tuple[Path, nbformat.NotebookNode]:
-    return notebook, execute(notebook, parameters)
+def _executed(notebook: Path, parameters: dict[str, Any], scratch: Path) -> tuple[Path, nbformat.NotebookNode]:
+    connection = str(scratch / f"{notebook.stem}.json")
+    with ThreadPoolExecutor(1) as thread:  # in the main thread, papermill would take over Ctrl-C
+        return notebook, thread.submit(execute, notebook, parameters, connection_file=connection).result()
 
 
 def write_notebook(path: Path, notebook: nbformat.NotebookNode) -> None:

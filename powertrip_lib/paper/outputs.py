@@ -34,10 +34,10 @@ def png(figure: Figure) -> bytes:
 def write_figure(stem: Path, figure: Figure, picture: bytes, table: pd.DataFrame) -> None:
     """`stem` as PNG and PDF, beside the CSV that it was drawn from."""
     write_csv(stem.with_suffix(".csv"), table)
-    with atomic(stem.with_suffix(".png")) as partial:
-        partial.write_bytes(picture)
-    with atomic(stem.with_suffix(".pdf")) as partial:
-        figure.savefig(partial, format="pdf")
+    figure.savefig(pdf := io.BytesIO(), format="pdf")  # in memory, as a kernel that is killed cannot tidy up
+    for suffix, content in ((".png", picture), (".pdf", pdf.getvalue())):
+        with atomic(stem.with_suffix(suffix)) as partial:
+            partial.write_bytes(content)
 
 
 def write_table(stem: Path, table: pd.DataFrame, shown: pd.DataFrame) -> None:

@@ -11,7 +11,7 @@ from powertrip_lib.experiments.arena import OVERALL, WORST
 from powertrip_lib.experiments.statistics import outcomes, settings_of, summarise
 from powertrip_lib.experiments.wording import setting_text
 from powertrip_lib.plots.palette import GREY, INK, colour, title
-from powertrip_lib.plots.style import TIME, axes, literal, missed, whiskers
+from powertrip_lib.plots.style import axes, literal, missed, time_label, whiskers
 
 
 def time_to_accuracy(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -43,7 +43,7 @@ def time_by_setting(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def _bars(ax: Axes | None, each: pd.DataFrame, summary: pd.DataFrame, at: np.ndarray) -> Axes:
-    ax = axes(ax, TIME, height=1.7 + 0.27 * at.max(), grid="x")
+    ax = axes(ax, time_label(each), height=1.7 + 0.27 * at.max(), grid="x")
     run = [*settings_of(each), "policy"]
     for place, (index, row) in zip(at, summary.iterrows(), strict=True):
         hatch = "///" if row.lower_bound else None

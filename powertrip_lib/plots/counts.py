@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from powertrip_lib.experiments.curves import asked_k
 from powertrip_lib.experiments.statistics import best_k, outcomes, summarise
 from powertrip_lib.plots.palette import GREY, INK, ORANGE, RED
-from powertrip_lib.plots.style import SITES, TIME, axes, band, shades, whiskers
+from powertrip_lib.plots.style import SITES, axes, band, shades, time_label, whiskers
 
 
 def learning_curves(curves: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -57,7 +57,7 @@ def valley(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     each, summary = outcomes(runs), summarise(runs)
     ends = {"mean_s": "mean", "low_s": "low", "high_s": "high"}
     summary = summary.assign(k=asked_k(summary)).rename(columns=ends).sort_values("k")
-    ax = axes(ax, SITES, TIME)
+    ax = axes(ax, SITES, time_label(each))
     _line(ax, summary)
     for reached, marker, label in ((True, ".", "one seed"), (False, "^", "not reached: the mean is a lower bound")):
         if len(part := each[each.reached == reached]):

@@ -7,7 +7,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from powertrip_lib.experiments.curves import asked_k, over_seeds
 from powertrip_lib.experiments.statistics import best_k, summarise
 from powertrip_lib.plots.palette import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED
-from powertrip_lib.plots.style import SITES, TIME, axes, band, literal
+from powertrip_lib.plots.style import SITES, axes, band, literal, time_label
 
 _COLOURS = (INK, BLUE, GREEN, ORANGE, RED, PINK)
 
@@ -28,7 +28,7 @@ def accuracy_by_lever(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def valley_by_lever(each: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Time-to-accuracy of static runs against k, a line for each lever and a dot for each seed."""
-    ax = axes(ax, SITES, TIME, height=4.2)
+    ax = axes(ax, SITES, time_label(each), height=4.2)
     levers = each.groupby("lever", sort=False)
     for number, (lever, own) in enumerate(levers):
         colour, summary, best = _COLOURS[number % len(_COLOURS)], summarise(own), best_k(own)

@@ -10,10 +10,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from powertrip_lib.experiments.wording import time_name
 from powertrip_lib.plots.palette import GREY, INK
 
-TIME = "Time-to-accuracy (simulated s)"
 SITES = "Number of sites, k"
+
+
+def time_label(each: pd.DataFrame) -> str:
+    """The axis of the times in a table of `outcomes`."""
+    return f"{time_name(each).capitalize()} (simulated s)"
 
 
 def axes(ax: Axes | None, x: str = "", y: str = "", height: float = 3.9, grid: Any = "y") -> Axes:

@@ -34,12 +34,12 @@ class Network:
 
 def read_network(folder: Path) -> Network:
     """`throughput.csv`, and those of `rtt.csv`, `egress_price.csv` and `regions.csv` that the folder has."""
-    if not (folder / "throughput.csv").is_file():
+    if not _file(folder, "throughput.csv").is_file():
         raise InputError(f"network: {folder} should be a folder with throughput.csv; see docs/sites-table.md.")
-    bandwidth_bps = _matrix(folder / "throughput.csv", _THROUGHPUT, units_of(RATE))
-    round_trip_s = _matrix(folder / "rtt.csv", ROUND_TRIP, SECONDS)
+    bandwidth_bps = _matrix(_file(folder, "throughput.csv"), _THROUGHPUT, units_of(RATE))
+    round_trip_s = _matrix(_file(folder, "rtt.csv"), ROUND_TRIP, SECONDS)
     round_trip_s = round_trip_s.combine_first(round_trip_s.T)  # a round trip is the same from either end
-    egress = _matrix(folder / "egress_price.csv", EGRESS, USD_PER_GB)
+    egress = _matrix(_file(folder, "egress_price.csv"), EGRESS, USD_PER_GB)
     return Network(folder, bandwidth_bps.where(bandwidth_bps > 0), round_trip_s, egress, _places(folder))
 
 
@@ -48,6 +48,11 @@ def degrees(column: Column, limit: float, optional: bool = False) -> np.ndarray:
     values = column.numbers(DEGREES, optional, signed=True)
     column.refuse(abs(values) > limit, f"give degrees from -{limit} to {limit}")
     return values
+
+
+def _file(folder: Path, name: str) -> Path:
+    """The file of this name in any letter case, as Windows and macOS would find it."""
+    return max((path for path in folder.glob("*") if path.name.lower() == name), default=folder / name)
 
 
 def _matrix(path: Path, names: Names, factor: Factor) -> pd.DataFrame:
@@ -66,7 +71,7 @@ def _matrix(path: Path, names: Names, factor: Factor) -> pd.DataFrame:
 
 
 def _places(folder: Path) -> pd.DataFrame:
-    if not (path := folder / "regions.csv").exists():
+    if not (path := _file(folder, "regions.csv")).exists():
         return pd.DataFrame(columns=["latitude", "longitude"], dtype=float)
     table = Table(path, (REGION, LATITUDE, LONGITUDE), MAX_REGIONS)
     latitude, longitude = degrees(table.column(LATITUDE, DEGREES), 90), degrees(table.column(LONGITUDE, DEGREES), 180)

@@ -6,6 +6,7 @@ import zlib
 from functools import cache
 from importlib.resources import files as package_files
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ def _prepared(
         raise InputError(f"{where} is not a whole copy of {workload} ({error}). Get it again.") from None
     for path, array in zip(paths, samples, strict=True):
         with atomic(path) as partial, partial.open("wb") as file:
-            np.save(file, array, allow_pickle=False)
+            np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)  # else numpy hides a full disk
     return _mapped(paths), mark
 
 

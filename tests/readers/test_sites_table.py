@@ -8,6 +8,7 @@ import pytest
 
 from powertrip_lib import InputError, Scenario
 from powertrip_lib.readers.carbon import read_carbon
+from powertrip_lib.readers.network import read_network
 from powertrip_lib.readers.sites_table import read_sites
 from powertrip_lib.world.world import build_world
 
@@ -214,3 +215,11 @@ def test_real_files(tmp_path, data):
     assert table.shares.levels.shape == (8928, 2)
     assert 3e9 < links.bandwidth_bps[1] < 5e9
     assert 0.08 < 2 * links.distance_m[1] / 2e8 < 0.11
+
+
+def test_a_networks_files_are_found_in_any_letter_case(tmp_path, network):
+    for name in network.keys() - {"network"}:
+        (tmp_path / name.replace("_csv", ".csv").upper()).write_text(network[name], encoding="utf-8")
+    found = read_network(tmp_path)
+    pairs = [table.loc["x:b", "x:a"] for table in (found.bandwidth_bps, found.round_trip_s, found.egress_usd_per_gb)]
+    assert (pairs, list(found.places.index)) == ([2e9, 0.02, 0.02], ["x:a", "x:d"])
