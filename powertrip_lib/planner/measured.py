@@ -20,12 +20,11 @@ from powertrip_lib.world.power import uniform_power
 from powertrip_lib.world.sites import NEAR_M, bandwidth_bps
 
 USUAL_AGGREGATOR = "aws:us-east-1"
+CRITICAL_SITES = 20.0
 PAPER, MEASURED = "the paper's links", "measured links"
 
 
-def link_study(
-    network: Path | str, aggregator: str | None = None, critical_sites: float = 20, seeds: int = 20
-) -> pd.DataFrame:
+def link_study(network: Path | str, aggregator: str | None = None, seeds: int = 20) -> pd.DataFrame:
     """Each way to choose sites, under each kind of `links` and each seed: its `k`, and its `time` over the best set's.
 
     Every other region is a site with the paper's random power, and the job is the default scenario's. The paper's
@@ -38,7 +37,7 @@ def link_study(
         raise InputError(f"network: this study needs regions.csv in {network}, with the places of its regions.")
     aggregator = (aggregator or (USUAL_AGGREGATOR if USUAL_AGGREGATOR in regions else regions[0])).lower()
     regions = regions.difference([aggregator])
-    job = {"update_size": usual.update_size, "compute_time": usual.compute_time, "critical_sites": critical_sites}
+    job = {"update_size": usual.update_size, "compute_time": usual.compute_time, "critical_sites": CRITICAL_SITES}
     with tempfile.TemporaryDirectory() as folder:
         write_csv(path := Path(folder, "regions.csv"), pd.DataFrame({"site": regions, "power": 1, "region": regions}))
         real = plan(path, network=network, aggregator=aggregator, **job).problem

@@ -47,7 +47,7 @@ def ranking_widget(scenario: Scenario | None = None, seed: int = 0) -> Live:
     return Live([alpha, k], draw)
 
 
-def valley_widget(seed: int = 0) -> Live:
+def valley_widget() -> Live:
     """How the best number of sites moves with the update size, in the default scenario.
 
     >>> "estimate" in valley_widget().picture.value
@@ -56,7 +56,7 @@ def valley_widget(seed: int = 0) -> Live:
     size, k = size_slider(update_bytes(Scenario())), count_slider("Sites k", K, Scenario().site_count)
 
     def draw() -> str:
-        now = Estimate(Scenario(update_size=size.value), k.value, seed)
+        now = Estimate(Scenario(update_size=size.value), k.value, seed=0)
         return picture([views.valley(now), views.policies(now)], [now.limit(), views.ESTIMATED])
 
     return Live([size, k], draw)

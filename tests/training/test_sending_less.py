@@ -122,6 +122,12 @@ def test_an_outer_rate_of_one_without_momentum_is_fedavg(tiny):
     assert (after(diloco) == after(trainer(tiny, **inner))).all()
 
 
+def test_buffers_take_the_plain_mean_under_any_outer_step(tiny):
+    fedavg, longer = (trainer(tiny, workload=WITH_BUFFERS, **outer) for outer in ({}, {"outer_rate": 3}))
+    assert (after(fedavg, 1) != after(longer, 1)).any()
+    assert fedavg.model[1].running_var.tolist() == longer.model[1].running_var.tolist() != [1] * 9
+
+
 def test_diloco_is_torchs_nesterov_on_the_mean_update(tiny):
     diloco, fedavg = trainer(tiny, algorithm="diloco"), trainer(tiny, optimiser="adamw")
     model = copy.deepcopy(fedavg.model)
