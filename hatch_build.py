@@ -35,4 +35,4 @@ class TrackedFiles(BuildHookInterface):
         tops = [path for path in root.iterdir() if path.name in (PACKAGE, "benchmarks", "tests", *FOLDERS)]
         paths = [*root.iterdir(), *(path for top in tops for path in top.rglob("*"))]
         names = (path.relative_to(root).as_posix() for path in paths)
-        return [name for name in names if name != "PKG-INFO" and not self.build_config.path_is_excluded(name)]
+        return [name for name in names if name != "PKG-INFO" and not self.build_config.exclude_spec.match_file(name)]
