@@ -152,6 +152,13 @@ def merit(each: pd.DataFrame) -> tuple[float, float]:
     return 1 - each.reached.mean(), each.time_s.mean() if each.reached.any() else -each.accuracy.mean()
 
 
+def best_first(runs: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `summarise`, in order of `merit`."""
+    each = outcomes(runs)
+    merits = [merit(own) for _, own in each.groupby([*settings_of(each), "policy"], sort=False, dropna=False)]
+    return summarise(each).iloc[sorted(range(len(merits)), key=merits.__getitem__)]
+
+
 def best_k(runs: pd.DataFrame) -> int:
     """k* (Eq. 9) among the static runs of one scenario: the least mean time of a k that always arrives.
 

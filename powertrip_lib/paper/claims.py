@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from powertrip_lib.experiments.curves import accuracies, asked_k
-from powertrip_lib.experiments.statistics import best_k, interval, only, outcomes, pair, summarise
+from powertrip_lib.experiments.statistics import best_first, best_k, interval, only, outcomes, pair
 from powertrip_lib.paper import experiments
 from powertrip_lib.paper.background import use_by_cell
 from powertrip_lib.paper.experiments import PAPER_K, RIVALS, static_at_k_star
@@ -139,8 +139,7 @@ def _update_sizes(study: Study) -> Iterator[Claim]:
     each = outcomes(study.carry_out(experiments.update_sizes(study.parameters)))
     at = {size: runs.drop(columns="update_size") for size, runs in each.groupby("update_size")}
     for size, runs in at.items():
-        rivals = summarise(runs[runs.policy != OURS]).sort_values(["reached", "mean_s"], ascending=[False, True])
-        rival = rivals.policy.iloc[0]
+        rival = best_first(runs[runs.policy != OURS]).policy.iloc[0]
         text = f"At {SIZE.format(size)}, PowerTrip beats the best of the {len(RIVALS)} baselines ({rival})"
         yield Claim("13", text, _saving(runs, OURS, rival), calibrated=rival == QUARTER.label)
     found = _saving(at[2e9], OURS, "static") if 2e9 in at else None

@@ -8,7 +8,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 
 from powertrip_lib.errors import InputError
 from powertrip_lib.experiments.arena import OVERALL, WORST
-from powertrip_lib.experiments.statistics import outcomes, settings_of, summarise
+from powertrip_lib.experiments.statistics import best_first, outcomes, settings_of, summarise
 from powertrip_lib.experiments.wording import setting_text
 from powertrip_lib.plots.palette import GREY, INK, colour, title
 from powertrip_lib.plots.style import axes, literal, missed, time_label, whiskers
@@ -138,7 +138,7 @@ def winners(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """
     if len(keys := settings_of(runs)) != 2:
         raise InputError("A map of winners needs a sweep over exactly two keys.")
-    summary = summarise(runs).sort_values(["reached", "mean_s"], ascending=[False, True])
+    summary = best_first(runs)
     values = [sorted(set(summary[key])) for key in keys]
     across, up = (key.replace("_", " ").capitalize() for key in keys)
     ax = axes(ax, across, up, grid=None)

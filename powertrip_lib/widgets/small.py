@@ -56,7 +56,7 @@ def valley_widget() -> Live:
     size, k = size_slider(update_bytes(Scenario())), count_slider("Sites k", K, Scenario().site_count)
 
     def draw() -> str:
-        now = Estimate(Scenario(update_size=size.value), k.value, seed=0)
+        now = Estimate(Scenario(update_size=size.value), k.value)
         return picture([views.valley(now), views.policies(now)], [now.limit(), views.ESTIMATED])
 
     return Live([size, k], draw)

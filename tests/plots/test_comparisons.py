@@ -18,6 +18,13 @@ def test_bars_are_means_a_miss_is_marked_and_names_stay_text():
     assert [text.get_text() for text in ax.texts] == ["120 s", "over 400 s: 1 of 2 not reached, 1 diverged"]
 
 
+def test_if_none_arrives_the_closest_leads_and_not_the_first_to_give_up():
+    missed = RUNS.assign(reached=False, accuracy=[0.7, 0.7, 0.1, 0.1])
+    missed.insert(0, "update_size", 1e9)
+    missed.insert(0, "compute_time", 2.0)
+    assert plots.winners(missed).texts[0].get_text().endswith("over 400 s")
+
+
 def test_a_winner_must_arrive_under_every_seed():
     quicker_miss = RUNS.assign(time_s=[30, 50, 100, 140])
     quicker_miss.insert(0, "update_size", 1e9)
