@@ -1,6 +1,7 @@
 """A notebook's button that plans on an uploaded table."""
 
 import tempfile
+import warnings
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -8,6 +9,7 @@ import ipywidgets
 
 from powertrip_lib.errors import InputError
 from powertrip_lib.planner.answer import plan
+from powertrip_lib.wording import listed
 
 
 def uploader(**options: Any) -> ipywidgets.VBox:
@@ -17,15 +19,20 @@ def uploader(**options: Any) -> ipywidgets.VBox:
 
     def show(_: object) -> None:
         for file in button.value:
-            with tempfile.TemporaryDirectory() as folder:
+            with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", UserWarning)
                 path = Path(folder, PureWindowsPath(file["name"]).name.strip(".")[-100:] or "sites.csv")
                 path.write_bytes(file["content"])
                 try:
                     best = plan(path, **options)
                     data = {"text/plain": repr(best), "text/html": best._repr_html_()}
+                    if unused := best.problem.table.unused:
+                        warnings.warn(f"columns not used: {listed(unused, 12)}.", stacklevel=1)
                 except InputError as error:
                     data = {"text/plain": str(error).replace(str(path), path.name)}
-            shown.outputs = ({"output_type": "display_data", "data": data, "metadata": {}},)
+            notes = [f"Note: {one.message}".replace(str(path), path.name) for one in caught]
+            each = [*({"text/plain": note} for note in notes), data]
+            shown.outputs = tuple({"output_type": "display_data", "data": one, "metadata": {}} for one in each)
 
     button.observe(show, "value")
     return ipywidgets.VBox([button, shown])

@@ -1,5 +1,6 @@
 """The GPUs that a sites table lists, and how many of them a share of power runs (Eq. 6)."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -127,4 +128,10 @@ def read_gpus(table: Table, per_site: int | None, model: str | None, tflops: flo
 
 
 def _key(model: str) -> str:
-    return compact(model).lower().removeprefix("nvidia").removeprefix("amd").removesuffix("sxm")
+    """A model's key in `GPUS`, also from nvidia-smi's name. A card or a memory with other figures gets none."""
+    text = compact(model).lower()
+    for key, gpu in GPUS.items():
+        parts = rf"sxm\d?|{gpu.memory_gb:g}gb|hbm\de?"
+        if re.fullmatch(rf"(nvidia|amd)?(tesla|instinct)?{key}({parts}){{0,3}}", text):
+            return key
+    return text

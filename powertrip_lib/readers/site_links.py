@@ -26,7 +26,7 @@ from powertrip_lib.readers.table import Column, Names, Table
 from powertrip_lib.units import DISTANCE, RATE
 
 EARTH_RADIUS_M = 6_371_000
-_DISTANCE, _BANDWIDTH = ("distance", "dist"), ("bandwidth", "throughput", "link speed", "bw")
+_DISTANCE, _BANDWIDTH = ("distance", "dist"), ("bandwidth", "throughput", "link speed", "uplink", "bw")
 NEEDS = ((*_DISTANCE, *ROUND_TRIP, *LATITUDE, *REGION), (*_BANDWIDTH, *REGION))
 _POINT = re.compile(r"\s*([-+]?\d+\.?\d*)\s*[, ]\s*([-+]?\d+\.?\d*)\s*")
 

@@ -166,7 +166,7 @@ class Table:
 
     def _lacks(self, groups: Collection[Names]) -> InputError:
         wanted = " and ".join(repr(names[0]) for names in groups)
-        return InputError(f"{self.path} has no column for {wanted}. Add it to the header row.")
+        return InputError(f"{self.path} has no column for {wanted}. Rename the column that holds it, or add one.")
 
 
 def _tidy(cell: str) -> str:

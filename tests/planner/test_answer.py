@@ -205,6 +205,9 @@ def test_upload():
 
     assert upload(FOUR).startswith("Use 2 of 5 sites: a, b")
     assert upload(BASIC + "a,7,0,8").startswith("mine.csv, row 2, column power")
+    assert upload(BASIC + "a,1,0,8\nTotal,1,0,8") == "Note: mine.csv, row 3 is left out as a row of totals."
+    assert upload("owner," + BASIC + "me,a,1,0,8") == "Note: columns not used: owner."
+    assert shown.outputs[-1]["data"]["text/plain"].startswith("Use 1 of 1")
 
 
 def test_sizes_of_lora_and_compressed_updates():

@@ -223,3 +223,26 @@ def test_a_networks_files_are_found_in_any_letter_case(tmp_path, network):
     found = read_network(tmp_path)
     pairs = [table.loc["x:b", "x:a"] for table in (found.bandwidth_bps, found.round_trip_s, found.egress_usd_per_gb)]
     assert (pairs, list(found.places.index)) == ([2e9, 0.02, 0.02], ["x:a", "x:d"])
+
+
+@pytest.mark.parametrize(
+    ("name", "watts"),
+    [
+        ("NVIDIA A100-SXM4-80GB", 400),
+        ("NVIDIA H100 80GB HBM3", 700),
+        ("Tesla V100-SXM2-32GB", 300),
+        ("AMD Instinct MI300X", 750),
+        ("a100 80 GB", 400),
+        ("NVIDIA A100-SXM4-40GB", None),
+        ("NVIDIA A100 80GB PCIe", None),
+        ("NVIDIA H100 NVL", None),
+    ],
+)
+def test_a_gpu_goes_by_its_makers_name_unless_its_figures_differ(tmp_path, name, watts):
+    path = tmp_path / "sites.csv"
+    path.write_text(f"site,power,distance_km,Uplink (Gbps),gpus,gpu\na,1,0,1,8,{name}\n", encoding="utf-8")
+    if watts:
+        assert read_sites(path).gpus.watts.tolist() == [watts]
+    else:
+        with pytest.raises(InputError, match="give gpu_w"):
+            read_sites(path)
