@@ -8,7 +8,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PACKAGE = "powertrip_lib"
-FOLDERS = ("docs", "figures", "flower_app", "notebooks", "params", "traces")  # a wheel has them in paths.PROJECT
+PROJECT = ("docs", "figures", "flower_app", "notebooks", "params", "pyproject.toml", "traces")  # as in paths.py
 
 
 class TrackedFiles(BuildHookInterface):
@@ -20,7 +20,7 @@ class TrackedFiles(BuildHookInterface):
                 continue
             if self.target_name == "sdist" or top == PACKAGE:
                 build_data["force_include"][str(source)] = name
-            elif top in FOLDERS:
+            elif top in PROJECT:
                 build_data["force_include"][str(source)] = f"{PACKAGE}/_project/{name}"
 
     def _names(self) -> list[str]:
@@ -32,7 +32,7 @@ class TrackedFiles(BuildHookInterface):
             listed = b""
         if listed:
             return os.fsdecode(listed).split("\0")
-        tops = [path for path in root.iterdir() if path.name in (PACKAGE, "benchmarks", "tests", *FOLDERS)]
+        tops = [path for path in root.iterdir() if path.name in (PACKAGE, "benchmarks", "tests", *PROJECT)]
         paths = [*root.iterdir(), *(path for top in tops for path in top.rglob("*"))]
         names = (path.relative_to(root).as_posix() for path in paths)
         return [name for name in names if name != "PKG-INFO" and not self.build_config.exclude_spec.match_file(name)]

@@ -1,7 +1,10 @@
 """The optional parts of the package, and how to install one that is missing."""
 
-import json
-from importlib.metadata import distribution
+import re
+import shlex
+import shutil
+import sys
+import tomllib
 from importlib.util import find_spec
 
 from powertrip_lib.errors import InputError
@@ -18,7 +21,8 @@ def missing(extra: str) -> str:
     """What to tell a user who lacks an extra; empty if it is installed."""
     if all(map(find_spec, _MODULES[extra])):
         return ""
-    return f"This needs the {extra} extra. Install it with: pip install {_requirement(extra)}"
+    words = [*_installer(), *_requirements(extra)]
+    return f"This needs the {extra} extra. Install it with: {' '.join(map(_quoted, words))}"
 
 
 def require(extra: str) -> None:
@@ -27,11 +31,20 @@ def require(extra: str) -> None:
         raise InputError(problem)
 
 
-def _requirement(extra: str) -> str:
-    """Names the place that PowerTrip came from, as the bare name could fetch someone else's package."""
-    origin = json.loads(distribution("powertrip").read_text("direct_url.json") or "{}")
-    if vcs := origin.get("vcs_info"):
-        return f'"powertrip[{extra}] @ {vcs["vcs"]}+{origin["url"]}@{vcs["commit_id"]}"'
-    if origin.get("dir_info", {}).get("editable"):
-        return f'--editable "{PROJECT}[{extra}]"'
-    return f'"powertrip[{extra}] @ {origin["url"]}"' if origin else f'"powertrip[{extra}]"'
+def _installer() -> list[str]:
+    """Names this Python, which need not be the first on the path. An environment that uv made has no pip."""
+    if not find_spec("pip") and shutil.which("uv"):
+        return ["uv", "pip", "install", "--python", sys.executable]
+    return [sys.executable, "-m", "pip", "install"]
+
+
+def _requirements(extra: str) -> list[str]:
+    """The extra's own packages. Our name could fetch someone else's package, and our wheel or URL may be gone."""
+    metadata = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))
+    return metadata["project"]["optional-dependencies"][extra]
+
+
+def _quoted(word: str) -> str:
+    if sys.platform == "win32":
+        return word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"'
+    return shlex.quote(word)

@@ -1,5 +1,7 @@
 """The `powertrip` command. Results go to standard output and progress to standard error."""
 
+import codecs
+import io
 import signal
 import sys
 import warnings
@@ -31,8 +33,20 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     warnings.filterwarnings("ignore", module="joblib")  # of tasks that an interruption cancelled
+    codecs.register_error("powertrip", _shown)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="powertrip")
     try:
         app()
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _shown(error: UnicodeError) -> tuple[str | bytes, int]:
+    """What the locale cannot encode: a file's name keeps its own bytes, and other text gets escapes."""
+    try:
+        return codecs.lookup_error("surrogateescape")(error)
+    except UnicodeError:
+        return codecs.backslashreplace_errors(error)

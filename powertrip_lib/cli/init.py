@@ -5,15 +5,29 @@ from typing import Annotated
 
 from typer import Argument
 
-from powertrip_lib.errors import InputError
+from powertrip_lib.cli.output import check_folder
 from powertrip_lib.files import atomic
-from powertrip_lib.paths import COPIED, PROJECT
+from powertrip_lib.paths import PROJECT
+
+COPIED = (
+    "notebooks/**/*.ipynb",
+    "params/**/*.yaml",
+    "docs/*",
+    # and what those link to
+    "figures/full/*.png",
+    "figures/full/scorecard.csv",
+    "flower_app/pyproject.toml",
+    "traces/README.md",
+    "traces/downloads.csv",
+    "traces/example_*",
+    "traces/grafana_dashboard.json",
+)
 
 
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="Made if it does not exist.")]) -> None:
     """Copy the notebooks, parameters and manual to a folder, to edit. No file that is there is replaced."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder.")
+    folder = folder.expanduser()
+    check_folder("DIR", folder)
     found = (path.relative_to(PROJECT) for pattern in COPIED for path in PROJECT.glob(pattern) if path.is_file())
     files = [path for path in found if not any(part.startswith(".") for part in path.parts)]
     new = [path for path in files if not (folder / path).exists()]

@@ -1,6 +1,5 @@
 """`powertrip plan`."""
 
-import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -63,8 +62,6 @@ def plan(
     template: Annotated[bool, _in(OUT, "Write an example table to SITES, or print it.", None, "--template")] = False,
 ) -> None:
     """Choose the best set of your own sites for a job, without training."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a site's name that the terminal cannot show
     if template:
         if file:
             write_template(file)

@@ -18,6 +18,7 @@ from powertrip_lib.paper.profile import committed_folder, out_folder, with_data_
 from powertrip_lib.paper.records import read_records
 from powertrip_lib.paper.report import notices, write_report
 from powertrip_lib.parameters import Parameters, load_parameters
+from powertrip_lib.paths import IN_CHECKOUT, PROJECT, editable
 
 
 def reproduce(
@@ -47,6 +48,8 @@ def reproduce(
         raise InputError("--check and --refresh take the profile as it is, without --set or --out.")
     if refresh and given.profile != "quick":
         raise InputError("The notebooks are kept with their quick outputs; leave out --profile.")
+    if refresh and not IN_CHECKOUT and editable("notebooks").parent == PROJECT:
+        raise InputError("--refresh would change the installed notebooks. Run it in a copy from `powertrip init DIR`.")
     if check:
         return _check(given, notebooks)
     if not dry_run:

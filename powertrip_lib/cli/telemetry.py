@@ -1,6 +1,5 @@
 """`powertrip telemetry`."""
 
-import io
 import math
 import sys
 from pathlib import Path
@@ -44,8 +43,6 @@ def telemetry(
 
     FILE is an nvidia-smi log, DCGM scrapes, a reply of Prometheus, or its address; see docs/telemetry.md.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     for flag, value in {"budget": budget, "host-power": host_power, "site": site, "in-kw": in_kw}.items():
         if value and not spare:
             raise InputError(f"--{flag} only affects the trace of spare power; add --spare FILE.csv.")

@@ -1,6 +1,5 @@
 """`powertrip tune`."""
 
-import io
 import sys
 import textwrap
 from collections.abc import Callable
@@ -62,8 +61,6 @@ def tune(
     listing: Annotated[bool, _in(OUT, "List the profiles that come with PowerTrip.", None, "--list")] = False,
 ) -> None:
     """Choose the cap or frequency, GPUs, batch and precision for a power budget. Changes no device."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name that the terminal cannot show
     if listing:
         print_table(pd.DataFrame(map(_about, profile_names())))
         return

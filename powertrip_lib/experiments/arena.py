@@ -14,7 +14,7 @@ from powertrip_lib.experiments.hindsight import axes_of, walk
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.statistics import bound_of, interval, merit, outcomes
 from powertrip_lib.experiments.sweep import Source, Sweep, training_source
-from powertrip_lib.paths import PROJECT
+from powertrip_lib.paths import editable
 from powertrip_lib.policies.base import Policy
 from powertrip_lib.policies.fixed_count import Static
 from powertrip_lib.readers.yaml_file import read_yaml
@@ -27,7 +27,7 @@ BASELINE, OVERALL, WORST = Static().label, "geometric mean", "worst case"
 
 def fixed_scenarios(names: Iterable[str] = ()) -> dict[str, Scenario]:
     """The seven scenarios, or some of them. Where FEMNIST is missing EMNIST takes its place, with a warning."""
-    listed = read_yaml(PROJECT / "params" / "arena" / "scenarios.yaml")
+    listed = read_yaml(editable("params") / "arena" / "scenarios.yaml")
     del listed["format_version"]
     scenarios = {}
     for name in list(names) or listed:

@@ -11,12 +11,21 @@ from typing import Any
 import joblib
 import nbformat
 import papermill
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
 from traitlets.config import Config
 
 from powertrip_lib.errors import InputError, unknown
 from powertrip_lib.files import write_text
 from powertrip_lib.interrupts import starting_workers
 from powertrip_lib.paths import editable
+
+
+class _ThisPython(AsyncKernelManager):
+    """Knows no registered kernel: a user's own "python3" may belong to another environment."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
 
 
 def paper_notebooks(only: Sequence[str] = ()) -> list[Path]:
@@ -39,6 +48,8 @@ def execute(notebook: Path, parameters: dict[str, Any], **kernel_options: Any) -
             notebook,
             None,
             parameters,
+            kernel_name="python3",
+            kernel_manager_class=_ThisPython,
             progress_bar=False,
             stderr_file=sys.stderr,
             extra_arguments=["--log-level=ERROR"],
