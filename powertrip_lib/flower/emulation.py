@@ -71,6 +71,8 @@ def federate(
                     for site in range(len(fleet.links)):
                         fleet.start_site(site)
                     progress = watch(fleet, out)
+                    if not _has_last_model(out):
+                        raise fleet.processes.failure("run")
     except Timeout:
         raise InputError(f"Another federation is running in {out}. Choose another folder.") from None
     result = Federated(progress.run(model.deployed), model.rounds(progress), model.sites(progress), progress.faults)

@@ -2,13 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-import numpy as np
 from flwr.app import MetricRecord, RecordDict
 
 from powertrip_lib.errors import InputError
-from powertrip_lib.policies.base import Round
 
 
 def number_in(content: RecordDict, *keys: str, default: float) -> float:
@@ -18,22 +16,24 @@ def number_in(content: RecordDict, *keys: str, default: float) -> float:
 
 
 def mean_metrics(contents: Iterable[RecordDict]) -> MetricRecord:
-    """Each metric's mean over the sites that gave a finite one, weighted by their `num-examples`."""
+    """Each metric's mean over the sites that gave a finite one, weighted by their `num-examples`; NaN if none did."""
     found = defaultdict(list)
     for content in contents:
         weight = number_in(content, "num-examples", default=1)
         for record in content.metric_records.values():
             for key, value in record.items():
-                if weight and key != "num-examples" and isinstance(value, int | float) and math.isfinite(value):
+                if weight and key != "num-examples" and isinstance(value, int | float):
                     found[key].append((value, weight))
-    means = {key: np.average([v for v, _ in own], weights=[w for _, w in own]) for key, own in found.items()}
-    return MetricRecord({key: float(mean) for key, mean in means.items()})
+    return MetricRecord({key: _mean(own) for key, own in found.items()})
 
 
-def score_of(metrics: MetricRecord, before: Sequence[Round] | None) -> tuple[float, float]:
-    """Accuracy and loss. If the sites score and none did, the round `before` stands."""
-    if before and not metrics:
-        return before[-1].accuracy, before[-1].loss
+def _mean(weighted: list[tuple[float, float]]) -> float:
+    finite = [(value, weight) for value, weight in weighted if math.isfinite(value)]
+    return sum(value * weight for value, weight in finite) / sum(weight for _, weight in finite) if finite else math.nan
+
+
+def score_of(metrics: MetricRecord) -> tuple[float, float]:
+    """Accuracy and loss."""
     accuracy, loss = (
         next((metrics[key] for key in keys if key in metrics), None)
         for keys in (("accuracy", "eval_acc"), ("loss", "eval_loss"))

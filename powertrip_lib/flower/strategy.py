@@ -66,7 +66,8 @@ class PolicyStrategy(Strategy):
         self._job = Job(scenario, deployable(policy), seed)
         self._folder, self._min_sites, self._timing = Path(out) if out else None, min_sites, timing or Timing()
         self._served_at = None if metrics_port is None else (metrics_port, metrics_host)
-        self._strikes: Counter[str] = Counter()
+        self._scorers: list[int] = []
+        self._strikes: Counter[str] = Counter()  # spoilt updates in a row
         self._rests_for: Counter[str] = Counter()  # selections that a site sits out after a spoilt update
 
     @property
@@ -127,12 +128,10 @@ class PolicyStrategy(Strategy):
                 if evaluate_fn:
                     score = result.evaluate_metrics_serverapp[number] = evaluate_fn(number, arrays) or MetricRecord()
                 else:
-                    asked = self.configure_evaluate(number, arrays, evaluate_config or ConfigRecord(), grid)
-                    answers = _messages(self._exchange(asked, lambda _: self._pace.waited_s))
-                    score = self.aggregate_evaluate(number, answers) or MetricRecord()
+                    score = self._score_at_sites(number, arrays, evaluate_config or ConfigRecord(), grid)
                     result.evaluate_metrics_clientapp[number] = score
                 seconds, last_end = time.monotonic() - last_end, time.monotonic()
-                self._record(seconds, *score_of(score, None if evaluate_fn else recorder.history))
+                self._record(seconds, *score_of(score))
         result.arrays = self._model.arrays()
         return result
 
@@ -177,6 +176,7 @@ class PolicyStrategy(Strategy):
                 per_site = self._job.scenario.work == "per_site"
                 weight, site.labels = weight * (samples / sum(site.labels) if per_site else 1), [samples]
             weights.append(weight)
+            self._strikes.pop(site.name, None)
             self._trained[number] = content
         if not updates:
             return None, None
@@ -187,8 +187,8 @@ class PolicyStrategy(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         """Ask the sites that have just trained to score the new model."""
-        nodes = filter(None, (self._profiler.sites[site].node for site in self._trained))
-        return [self._message("evaluate", node, arrays, {**config, "server-round": server_round}) for node in nodes]
+        told = {**config, "server-round": server_round}
+        return [self._message("evaluate", node, arrays, told) for node in self._scorers]
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
         """The sites' metrics, weighted by their `num-examples`."""
@@ -210,6 +210,16 @@ class PolicyStrategy(Strategy):
             raise recorder.gave_up(f"{joined()} of {self._min_sites} sites joined in {wait_s:g} s.")
         if not recorder.history:  # so that a site's number does not depend on who answered first
             sites.sort(key=lambda site: site.name)
+
+    def _score_at_sites(self, number: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid) -> MetricRecord:
+        """By the sites that trained, or if they all fail now, by any that are left."""
+        for scorers in (self._trained, range(len(self._profiler.sites))):
+            self._scorers = [site.node for at in scorers if (site := self._profiler.sites[at]).usable and site.node]
+            asked = self.configure_evaluate(number, arrays, config, grid)
+            answers = _messages(self._exchange(asked, lambda _: self._pace.waited_s))
+            if score := self.aggregate_evaluate(number, answers):
+                return score
+        raise self._recorder.gave_up(f"No site evaluated round {number}. Give an evaluate_fn, or mend the sites.")
 
     def _next_plan(self) -> Plan | None:
         sites, recorder, pace = self._profiler.sites, self._recorder, self._pace

@@ -28,19 +28,20 @@ def accuracy_by_lever(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def valley_by_lever(each: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Time-to-accuracy of static runs against k, a line for each lever and a dot for each seed."""
-    ax = axes(ax, SITES, time_label(each), height=4.2)
+    ax = axes(ax, SITES, time_label(each), height=4.6)
     levers = each.groupby("lever", sort=False)
     for number, (lever, own) in enumerate(levers):
-        colour, summary, best = _COLOURS[number % len(_COLOURS)], summarise(own), best_k(own)
+        colour, summary = _COLOURS[number % len(_COLOURS)], summarise(own)
+        best = f"k* = {best_k(own)}" if own.reached.any() else "not reached"
         aside, ks = 0.008 * asked_k(each).max() * (number - len(levers) / 2), asked_k(summary)
         ax.plot(asked_k(own) + aside, own.time_s, ".", color=colour, alpha=0.35)
-        ax.plot(ks + aside, summary.mean_s, color=colour, linewidth=2, label=literal(f"{lever}: k* = {best}"))
+        ax.plot(ks + aside, summary.mean_s, color=colour, linewidth=2, label=literal(f"{lever}: {best}"))
         ax.plot((ks + aside)[summary.lower_bound], summary.mean_s[summary.lower_bound], "^", color=colour)
     if not each.reached.all():
         ax.plot([], [], "^", color=GREY, label="a seed missed: a lower bound")
-    ax.set(xticks=sorted(set(asked_k(each))), yscale="log", ylim=(0.8 * each.time_s.min(), 1.5 * each.time_s.max()))
+    ax.set(xticks=sorted(set(asked_k(each))), yscale="log", ylim=(0.8 * each.time_s.min(), 1.2 * each.time_s.max()))
     ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_locator=NullLocator(), major_formatter="{x:,g}")
-    ax.legend(frameon=False, ncols=2, loc="upper center", fontsize=9)
+    ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=8.5)
     return ax
 
 

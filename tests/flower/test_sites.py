@@ -113,5 +113,5 @@ def test_too_large_a_federation_is_refused(cli, tmp_path, arguments, message):
 @pytest.mark.parametrize("extra", ["flower", "llm", "dask"])
 def test_a_missing_extra_gives_the_command_that_installs_it(monkeypatch, extra):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match=rf"pip install .*\[{extra}\]"):
+    with pytest.raises(InputError, match=rf"needs the {extra} extra.*pip install \S"):
         extras.require(extra)

@@ -20,7 +20,7 @@ SITES = [{"name": "a", "value": 1, "n": 10}, {"name": "b", "value": 5, "n": 30},
 QUICK = Timing(report=0.01, grace=0.2, join=2)
 
 
-def own_app(spoil=lambda name, number, value: value):
+def own_app(spoil=lambda name, number, value: value, loss=lambda name: 2.0):
     """Each site adds its own value to the model."""
     app = add_profiler(ClientApp())
 
@@ -34,7 +34,9 @@ def own_app(spoil=lambda name, number, value: value):
     @app.evaluate()
     def evaluate(message, context):
         config = context.node_config
-        said = MetricRecord({"eval_acc": config["value"] / 10, "eval_loss": 2.0, "num-examples": config["n"]})
+        said = MetricRecord(
+            {"eval_acc": config["value"] / 10, "eval_loss": loss(config["name"]), "num-examples": config["n"]}
+        )
         return Message(RecordDict({"metrics": said}), reply_to=message)
 
     return app
@@ -72,6 +74,23 @@ def test_without_an_evaluation_of_its_own_it_asks_the_sites(memory_grid):
     strategy = PolicyStrategy("all", Scenario(target_accuracy=0.7))
     strategy.start(memory_grid(own_app(), SITES), ArrayRecord({"w": Array(np.zeros(2, np.float32))}))
     assert [(past.accuracy, past.loss) for past in strategy.run.rounds] == [(0.7, 2.0)]
+
+
+def test_a_failed_evaluation_is_never_made_up(memory_grid):
+    def scored(loss):
+        strategy = PolicyStrategy("static:k=1", Scenario(), timing=QUICK)
+        strategy.start(memory_grid(own_app(loss=loss), SITES), ArrayRecord({"w": Array(np.zeros(2, np.float32))}), 1)
+        return strategy.run
+
+    assert scored(lambda name: 1 / (name != "a")).rounds[0].accuracy == pytest.approx((15 + 54) / 90)
+    assert scored(lambda name: math.nan).status == "diverged"
+    with pytest.raises(InputError, match="No site evaluated round 1"):
+        scored(lambda name: 1 / 0)
+
+
+def test_a_good_update_clears_a_sites_strikes(memory_grid):
+    app = own_app(lambda name, number, value: value * np.nan if name == "c" and number in (1, 4) else value)
+    assert names(start(memory_grid(app, SITES), rounds=6)[0]) == ["ab", "ab", "abc"] * 2
 
 
 @pytest.mark.parametrize("name", sorted(POLICIES.keys() - {"centralized"}))
