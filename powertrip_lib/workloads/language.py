@@ -48,7 +48,10 @@ class LanguageModel(nn.Module):
     def save(self, folder: Path) -> None:
         """Write the adapter for `PeftModel.from_pretrained`. Each file appears whole."""
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-            self.adapted.save_pretrained(scratch, save_embedding_layers=False)
+            try:
+                self.adapted.save_pretrained(scratch, save_embedding_layers=False)
+            except (OSError, SafetensorError) as error:
+                raise OSError(f"Cannot write in {folder} ({error}). Free some space, and run this again.") from None
             for path in Path(scratch).glob("adapter_*"):
                 path.replace(folder / path.name)
 

@@ -8,9 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import nbformat
+import pandas as pd
 import pytest
 
 from powertrip_lib.paths import PROJECT
+from powertrip_lib.planner.template import EXAMPLE
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 BIN = Path(sys.executable).parent
@@ -119,3 +122,21 @@ def test_as_a_page_with_no_code(serve, page, tmp_path):
     page.get_by_role("button", name="Save scenario").click()
     page.get_by_text("powertrip run scenario-1.yaml").wait_for()
     assert (tmp_path / "scenario-1.yaml").exists()
+
+
+def test_a_workbook_is_uploaded_and_planned_on(serve, page, tmp_path):
+    from playwright.sync_api import expect
+
+    cell = nbformat.v4.new_code_cell("from powertrip_lib.planner.upload import uploader\nuploader(preset='7b')")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "upload.ipynb")
+    table = pd.read_csv(EXAMPLE, comment="#").assign(owner="us")
+    table.to_excel(tmp_path / "all.xlsx", index=False, startrow=2)
+    table.drop(columns="bandwidth_gbps").to_excel(tmp_path / "part.xlsx", index=False)
+    page.goto(serve(BIN / "voila", "upload.ipynb", "--no-browser", "--Voila.ip=127.0.0.1"))
+    for name, words in (("part.xlsx", "part.xlsx has no column for 'bandwidth'"), ("all.xlsx", "of 12 sites")):
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name="Upload sites").click()
+        chooser.value.set_files(tmp_path / name)
+        expect(page.locator(".widget-output")).to_contain_text(words)
+    expect(page.locator(".widget-output")).to_contain_text("columns not used: owner")
+    page.screenshot(path=tmp_path / "upload.png")

@@ -180,3 +180,15 @@ def test_a_model_that_cannot_be_downloaded_gives_a_clear_message(cli, mirror, tm
     done = cli("run", *settings, env=os.environ | hub)
     assert (done.returncode, "Traceback" in done.stderr, bool(mirror.asked)) == (2, False, True)
     assert "nobody/nothing is not a folder, and could not be downloaded" in done.stderr
+
+
+def test_a_full_disk_names_the_adapters_folder_and_leaves_it_empty(small, tmp_path):
+    resource = pytest.importorskip("resource", reason="needs POSIX limits")
+    trained, before = trainer(small), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match=r"Cannot write in .*while serializing.*Free some space"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, before[1]))  # room for all but the weights
+        try:
+            trained.save(tmp_path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert list(tmp_path.iterdir()) == []
