@@ -17,7 +17,7 @@ from powertrip_lib.planner.template import write_template
 
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", PROJECT / "traces" / "README.md"]
 PAGES += sorted((PROJECT / "docs").glob("*.md"))
-DATA = ("csv", "text", "yaml")
+CODE, DATA = ("sh", "python", "ipython"), ("csv", "text", "yaml")
 
 RUN_ELSEWHERE = {  # (page, pattern): the test that runs these examples, or their like on free ports
     ("README.md", "^powertrip federate"): "flower/test_real.py::test_a_fixed_selection_gives_the_simulators_weights",
@@ -32,10 +32,14 @@ RUN_ELSEWHERE = {  # (page, pattern): the test that runs these examples, or thei
     ("telemetry.md", "^powertrip telemetry scrapes.prom"): "readers/test_gpu_metrics.py::test_scrapes_over_time",
     ("telemetry.md", "^powertrip telemetry reply.json"): "readers/test_gpu_metrics.py::test_replies_as_people_save",
     ("telemetry.md", "^powertrip telemetry http"): "flower/test_metrics.py::test_the_command_reads_a_live_address",
+    ("install.md", "^powertrip (init|reproduce)|^cd "): "test_install.py::test_the_installed_package_works",
+    ("install.md", "^jupyter lab"): "widgets/test_browser.py::test_in_jupyterlab",
     ("sweeps.md", "^dask |--scheduler"): "experiments/test_sweep.py::test_dask_gives_the_same_table",
 }
 CANNOT_RUN = {
     ("README.md", "^make "): "Installs from the network, and runs these very tests.",
+    ("README.md", "%pip install"): "Installs from the network.",
+    ("install.md", "pip install|venv"): "Installs from the network.",
     ("telemetry.md", "^nvidia-smi |localhost:9400"): "Needs a GPU.",
 }
 EXCUSED = RUN_ELSEWHERE | CANNOT_RUN
@@ -57,11 +61,11 @@ def blocks(name, language):
 def examples(page):
     """Each Python block, and each command of each shell block, in order."""
     for language, text in fenced(page):
-        if language == "python":
-            yield language, text
-        elif language == "sh":
+        if language == "sh":
             commands = map(str.strip, re.split(r"\n|&&", text.replace("\\\n", "")))
             yield from ((language, one) for one in commands if one and not one.startswith("#"))
+        elif language in CODE:
+            yield language, text
 
 
 def to_run(page):
@@ -142,7 +146,7 @@ def test_an_example_of_ones_own_code_runs_in_full_as_a_script(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_no_block_escapes_by_its_language(page):
-    assert {language for language, _ in fenced(page)} <= {"sh", "python", *DATA}
+    assert {language for language, _ in fenced(page)} <= {*CODE, *DATA}
     assert 2 * len(fenced(page)) == text_of(page).count("```")
 
 
