@@ -14,7 +14,7 @@ def over_seeds(values: pd.Series, by: list[str]) -> pd.DataFrame:
 
 def accuracy_by_round(runs: pd.DataFrame) -> pd.DataFrame:
     """Learning curves of static runs that all go on to the same round."""
-    return over_seeds(accuracies(runs).stack().stack(), ["k", "round"])
+    return over_seeds(accuracies(runs).stack(future_stack=True).stack(future_stack=True), ["k", "round"])
 
 
 def accuracy_gap(runs: pd.DataFrame, ks: list[int]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import time
 import uuid
+from importlib.metadata import files
 from pathlib import Path
 
 from powertrip_lib.flower import reaper
@@ -27,7 +28,8 @@ class Processes:
     def __init__(self, logs: Path, home: Path) -> None:
         logs.mkdir(parents=True, exist_ok=True)
         self.logs, self.mark = logs, uuid.uuid4().hex
-        self._scripts = Path(sysconfig.get_path("scripts"))
+        listed = (Path(one.locate()).resolve().parent for one in files("flwr") or () if one.stem == "flower-superlink")
+        self._scripts = next(listed, Path(sysconfig.get_path("scripts")))  # without root, pip puts them elsewhere
         self._started: dict[str, subprocess.Popen[bytes]] = {}
         self._environment = os.environ | QUIET | {"FLWR_HOME": str(home), "OMP_NUM_THREADS": "1", "PYTHONUTF8": "1"}
         self._environment["PATH"] = os.pathsep.join([str(self._scripts), os.environ.get("PATH", "")])
