@@ -113,15 +113,15 @@ def test_the_installed_package_works_outside_and_inside_an_edited_copy(installed
     """One test, so that parallel workers do not each install the wheel."""
     work = tmp_path / "mon étude"
     work.mkdir()
-    one_notebook = ("reproduce", "--profile", "smoke", "--only", "5.1")
-    done = installed(*one_notebook, cwd=work)
+    done = installed("reproduce", "--redraw", "--only", "5.1", cwd=work)
     assert done.returncode == 0, done.stderr
-    assert str(work / "figures" / "smoke" / "report.html") in done.stdout
-    assert len(pd.read_csv(work / "figures" / "smoke" / "fig05_links.csv")) == 12
+    assert str(work / "figures" / "quick" / "report.html") in done.stdout
+    assert len(pd.read_csv(work / "figures" / "quick" / "fig05_links.csv")) == 100
     done = installed("reproduce", "--refresh", "--only", "5.1", cwd=work)
     assert (done.returncode, "powertrip init" in done.stderr) == (2, True)
-    done = installed("reproduce", "--only", "§9", cwd=work)
-    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    sites = (PROJECT / "traces" / "example_sites.csv").read_text(encoding="utf-8")
+    (work / "sites.csv").write_text(sites.replace("Virginia", "Zürich"), encoding="utf-8")
+    assert r"Z\xfcrich" in installed("plan", "sites.csv", "--preset", "70b", cwd=work).stdout
 
     assert installed("init", "copie", cwd=work).returncode == 0
     profile, path = work / "copie" / "params" / "smoke.yaml", work / "copie" / "notebooks" / "5_1_method.ipynb"
@@ -130,7 +130,9 @@ def test_the_installed_package_works_outside_and_inside_an_edited_copy(installed
     table = next(number for number, cell in enumerate(notebook.cells) if "table2_workloads" in cell.source)
     notebook.cells[table:] = [nbformat.v4.new_code_cell("print('mine', 6 * 7)")]
     nbformat.write(notebook, path)
-    done = installed(*one_notebook, cwd=path.parent)  # where Jupyter starts a notebook's kernel
+    done = installed(
+        "reproduce", "--profile", "smoke", "--only", "5.1", cwd=path.parent
+    )  # where Jupyter starts kernels
     assert done.returncode == 0, done.stderr
     made = work / "copie" / "figures" / "smoke"
     assert len(pd.read_csv(made / "fig05_links.csv")) == 13
