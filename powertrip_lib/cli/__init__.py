@@ -46,7 +46,9 @@ def main() -> None:
 
 def _shown(error: UnicodeError) -> tuple[str | bytes, int]:
     """What the locale cannot encode: a file's name keeps its own bytes, and other text gets escapes."""
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
     try:
         return codecs.lookup_error("surrogateescape")(error)
     except UnicodeError:
-        return codecs.lookup_error("backslashreplace")(error)
+        return codecs.backslashreplace_errors(error)
