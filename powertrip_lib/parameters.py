@@ -51,7 +51,7 @@ class Parameters(Settings):
     other_seeds: Annotated[tuple[Whole, ...], _SOME, _AS_LIST, _ONCE_EACH] = (0, 1, 2)
     other_site_counts: Annotated[tuple[Count, ...], _SOME, _AS_LIST, _RISING] = (10, 20, 40)
     wide_studies: bool = False
-    federation_rounds: Whole = 6
+    federation_rounds: Whole = 4
     language_model: bool = False
     records: Path | None = None
     out: Path | None = None

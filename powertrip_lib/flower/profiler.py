@@ -200,7 +200,8 @@ class SiteProfiler:
     def _measure(self, site: Site, reply: Reply, probe_bytes: int) -> None:
         """A reply is announced, and its bytes follow a round trip later, or up to `STALL_S` later still.
 
-        So a transfer shows a range of times, and the estimate moves toward the nearest one.
+        So a transfer shows a range of times. The estimate moves halfway to a slower range, and all the way to a
+        quicker one: chance can slow a transfer, but not speed it up.
         """
         if reply.size_bytes is None:
             site.bandwidth_bps, site.measured_at = math.inf, math.inf
@@ -212,7 +213,7 @@ class SiteProfiler:
         if seconds >= LEAST_TRANSFER_S or probe_bytes >= MOST_PROBE_BYTES:
             least_s, most_s = max(seconds - STALL_S, POLL_S), max(seconds, POLL_S)
             expected_s = bits / site.bandwidth_bps if site.measured_at > -math.inf else (least_s + most_s) / 2
-            site.bandwidth_bps = bits / smoothed(expected_s, min(max(expected_s, least_s), most_s))
+            site.bandwidth_bps = bits / min(smoothed(expected_s, max(expected_s, least_s)), most_s)
             site.measured_at = reply.ended_at
         elif probe_bytes:  # too quick to time well, so the next one will be larger
             site.bandwidth_bps = bits / max(seconds, POLL_S)

@@ -23,13 +23,19 @@ def by_lever(
     study: Study, levers: Levers, policies: Iterable[Policy], grid: Grid | None = None, **changes: Any
 ) -> pd.DataFrame:
     """The rounds of some policies under each lever, for `other_seeds`, with `lever` as the first column."""
-    given, tables = study.parameters, []
+    given = study.parameters
     scenario = study.scenario.replace(**{"max_rounds": 2 * given.curve_rounds} | changes)
-    for name, lever in levers.items():
-        plan = Sweep(scenario.replace(**lever), grid or {}, policies, given.other_seeds, given.coarse_site_counts)
-        tables.append(study.carry_out(plan))
-        tables[-1].insert(0, "lever", name)
-    return pd.concat(tables, ignore_index=True)
+    plans = {
+        name: Sweep(scenario.replace(**lever), grid or {}, policies, given.other_seeds)
+        for name, lever in levers.items()
+    }
+    return _side_by_side(study, plans)
+
+
+def _side_by_side(study: Study, plans: Mapping[str, Sweep]) -> pd.DataFrame:
+    study.rounds([job for plan in plans.values() for job in plan.jobs()])  # together, so that no core waits
+    tables = {name: study.carry_out(plan) for name, plan in plans.items()}
+    return pd.concat(tables, names=["lever"]).reset_index("lever").reset_index(drop=True)
 
 
 def sizes(study: Study, levers: Levers) -> pd.DataFrame:
@@ -60,8 +66,6 @@ def language_study(study: Study) -> Study:
 
 def fine_tuning(study: Study, scenario: Scenario, arms: Mapping[str, tuple[Policy, bool]]) -> pd.DataFrame:
     """The rounds of each arm, which is a policy and whether the base is held in 4 bits."""
-    seeds, tables = study.parameters.other_seeds[:2], []
-    for name, (policy, qlora) in arms.items():
-        tables.append(study.carry_out(Sweep(scenario.replace(qlora=qlora), {}, [policy], seeds)))
-        tables[-1].insert(0, "lever", name)
-    return pd.concat(tables, ignore_index=True)
+    seeds = study.parameters.other_seeds[:2]
+    plans = {name: Sweep(scenario.replace(qlora=qlora), {}, [policy], seeds) for name, (policy, qlora) in arms.items()}
+    return _side_by_side(study, plans)

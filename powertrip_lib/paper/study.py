@@ -90,7 +90,7 @@ class Study:
 
     def carry_out(self, plan: Sweep) -> pd.DataFrame:
         """The rounds of any sweep, which also go into the notebook's records."""
-        table = plan.table(self._rounds)
+        table = plan.table(self.rounds)
         if self.folder:
             write_records(self.folder / "records" / f"{self.name}.csv.gz", self._runs)
         return table
@@ -150,7 +150,8 @@ class Study:
             recorded_source(records / "records" / f"{self.name}.csv.gz") if records else training_source(self._runner)
         )
 
-    def _rounds(self, jobs: Sequence[Job]) -> list[pd.DataFrame]:
+    def rounds(self, jobs: Sequence[Job]) -> list[pd.DataFrame]:
+        """Each job's `rounds_table`, trained or recorded."""
         tables = self._source(jobs)
         self._runs.update(zip(map(key_of, jobs), tables, strict=True))
         for scenario in {job.scenario for job in jobs}:

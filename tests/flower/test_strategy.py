@@ -217,4 +217,6 @@ def test_the_profiler_times_transfers_and_smooths_seconds_a_bit():
     assert site.bandwidth_bps == pytest.approx(50e6)  # the mean of 2 s and 6 s
     profiler._measure(site, Reply("", None, "", 40, 42, 900), 0)
     assert site.bandwidth_bps == pytest.approx(50e6)
+    profiler._measure(site, Reply("", None, "", 50, 53, 25_000_000), 0)
+    assert site.bandwidth_bps == pytest.approx(80e6)
     assert profiler._probe_bytes(Site("b", bandwidth_bps=1e10), 0) == MOST_PROBE_BYTES
