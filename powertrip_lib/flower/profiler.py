@@ -46,6 +46,7 @@ class Site:
     silent: bool = True  # until it answers, and again once an answer is overdue or an error
     reported_at: float = -math.inf
     measured_at: float = -math.inf  # of the last transfer that was long enough to tell its bandwidth
+    measures: int = 0
 
     @property
     def usable(self) -> bool:
@@ -163,7 +164,8 @@ class SiteProfiler:
     def _probe_bytes(self, site: Site | None, now: float) -> int:
         if site is None or math.isnan(site.bandwidth_bps):
             return self._first_probe
-        if now - site.measured_at < self.timing.probe:
+        # The first measure is soon checked, as it was taken while all the sites started and sent at once.
+        if now - site.measured_at < (self.timing.probe if site.measures > 1 else self.timing.report):
             return 0
         return int(min(max(site.bandwidth_bps / 8 * PROBE_S, LEAST_PROBE_BYTES), MOST_PROBE_BYTES))
 
@@ -214,7 +216,7 @@ class SiteProfiler:
             least_s, most_s = max(seconds - STALL_S, POLL_S), max(seconds, POLL_S)
             expected_s = bits / site.bandwidth_bps if site.measured_at > -math.inf else (least_s + most_s) / 2
             site.bandwidth_bps = bits / min(smoothed(expected_s, max(expected_s, least_s)), most_s)
-            site.measured_at = reply.ended_at
+            site.measured_at, site.measures = reply.ended_at, site.measures + 1
         elif probe_bytes:  # too quick to time well, so the next one will be larger
             site.bandwidth_bps = bits / max(seconds, POLL_S)
 

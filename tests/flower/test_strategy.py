@@ -210,9 +210,9 @@ def test_the_profiler_times_transfers_and_smooths_seconds_a_bit():
     assert (site.bandwidth_bps, site.measured_at) == (pytest.approx(160e6), -math.inf)  # too short to trust
     assert profiler._probe_bytes(site, 11) == pytest.approx(60e6)
     profiler._measure(site, Reply("", None, "", 20, 22.75, 25_000_000), 25_000_000)  # so it took 1.75 to 2.25 s
-    assert (site.bandwidth_bps, profiler._probe_bytes(site, 82), profiler._probe_bytes(site, 83)) == (100e6, 0, 37.5e6)
+    assert (site.bandwidth_bps, profiler._probe_bytes(site, 32), profiler._probe_bytes(site, 33)) == (100e6, 0, 37.5e6)
     profiler._measure(site, Reply("", None, "", 25, 27.9, 25_000_000), 0)  # 1.9 to 2.4 s, which agrees
-    assert site.bandwidth_bps == 100e6
+    assert (site.bandwidth_bps, profiler._probe_bytes(site, 87), profiler._probe_bytes(site, 88)) == (100e6, 0, 37.5e6)
     profiler._measure(site, Reply("", None, "", 30, 37, 25_000_000), 0)
     assert site.bandwidth_bps == pytest.approx(50e6)  # the mean of 2 s and 6 s
     profiler._measure(site, Reply("", None, "", 40, 42, 900), 0)
