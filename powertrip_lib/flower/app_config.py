@@ -1,11 +1,17 @@
-"""The ready app's run config, which the aggregator and every site read alike."""
+"""The ready app's run config, of which the aggregator and every site make the same scenario and trainer."""
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from powertrip_lib.errors import InputError
 from powertrip_lib.readers.yaml_file import parse_mapping
 from powertrip_lib.scenario import Scenario
+from powertrip_lib.training.recipe import Recipe, resolve_device
+from powertrip_lib.workloads.federation import federate
+
+if TYPE_CHECKING:
+    from powertrip_lib.training.trainer import Trainer
 
 MEASURED_KEYS = {"sites_file", "aggregator", "network", "power_trace", "near_share", "bandwidth", "colocated", "power"}
 MEASURED_KEYS |= {"shift_time", "gpus_per_site", "gpu_curve", "host_power_w", "aggregator_bandwidth"}
@@ -15,6 +21,14 @@ MEASURED_KEYS |= {"shift_time", "gpus_per_site", "gpu_curve", "host_power_w", "a
 def scenario_of(config: Mapping[str, object]) -> Scenario:
     """The run's scenario. Unless it is emulated, an update has its real size."""
     return _scenario(str(config["scenario"]), bool(config["emulate"]))
+
+
+def new_trainer(scenario: Scenario, seed: int) -> "Trainer":
+    """A trainer on this computer's device, with every site's share of the data. Only this loads torch."""
+    from powertrip_lib.training.trainer import Trainer
+
+    recipe = Recipe.of(scenario, seed, resolve_device(scenario.device))
+    return Trainer(recipe, federate(scenario, scenario.site_count, seed))
 
 
 @lru_cache(maxsize=4)

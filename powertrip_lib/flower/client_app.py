@@ -2,25 +2,21 @@
 
 import time
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
 from powertrip_lib.errors import InputError
-from powertrip_lib.flower.app_config import scenario_of
+from powertrip_lib.flower.app_config import new_trainer, scenario_of
 from powertrip_lib.flower.power_source import spare_power
 from powertrip_lib.flower.reporting import add_profiler, padding
 from powertrip_lib.scenario import Scenario
-from powertrip_lib.training.recipe import Recipe, resolve_device
 from powertrip_lib.workloads.federation import federate
 from powertrip_lib.world.update import update_bytes
 from powertrip_lib.world.work import work_s
 
-if TYPE_CHECKING:
-    from powertrip_lib.training.trainer import Trainer
-
 LOOK_S = 0.25  # how often an emulated site looks at its power
+_trainer = lru_cache(maxsize=1)(new_trainer)  # kept between messages where the process is
 
 
 def _share(context: Context) -> tuple[Scenario, int, int]:
@@ -57,18 +53,11 @@ def train(message: Message, context: Context) -> Message:
         if not _slow_down(context, start, float(work_s(scenario, steps, batch))):
             return out_of_power
     if trainer.codec.feedback:
-        context.state["feedback"] = ArrayRecord({f"residual/{share}": Array(trainer.state()[f"residual/{share}"])})
+        left = trainer.codec.residuals[share].cpu().numpy()
+        context.state["feedback"] = ArrayRecord({f"residual/{share}": Array(left)})
     facts = {"train_loss": loss, "power": spare_power(context.node_config), "busy-s": time.monotonic() - start}
     content["metrics"] = MetricRecord(dict(facts))
     return Message(content, reply_to=message)
-
-
-@lru_cache(maxsize=1)
-def _trainer(scenario: Scenario, seed: int) -> "Trainer":
-    from powertrip_lib.training.trainer import Trainer
-
-    recipe = Recipe.of(scenario, seed, resolve_device(scenario.device))
-    return Trainer(recipe, federate(scenario, scenario.site_count, seed))
 
 
 def _slow_down(context: Context, since: float, left_s: float) -> bool:

@@ -5,14 +5,11 @@ from pathlib import Path
 from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, MetricRecord
 from flwr.serverapp import Grid, ServerApp
 
-from powertrip_lib.flower.app_config import scenario_of
+from powertrip_lib.flower.app_config import new_trainer, scenario_of
 from powertrip_lib.flower.reporting import padding
 from powertrip_lib.flower.strategy import PolicyStrategy
 from powertrip_lib.flower.timing import Timing
 from powertrip_lib.readers.yaml_file import parse_mapping
-from powertrip_lib.training.recipe import Recipe, resolve_device
-from powertrip_lib.training.trainer import Trainer
-from powertrip_lib.workloads.federation import federate
 from powertrip_lib.world.update import update_bytes
 
 app = ServerApp()
@@ -36,8 +33,7 @@ def main(grid: Grid, context: Context) -> None:
     """Train to the target, and leave the record and the model in `out`."""
     config = context.run_config
     scenario, seed, out = scenario_of(config), int(config["seed"]), Path(str(config["out"])).expanduser()
-    recipe = Recipe.of(scenario, seed, resolve_device(scenario.device))
-    trainer = Trainer(recipe, federate(scenario, scenario.site_count, seed))
+    trainer = new_trainer(scenario, seed)
 
     def take(arrays: ArrayRecord) -> None:
         trainer.restore({name: array.numpy() for name, array in arrays.items()})

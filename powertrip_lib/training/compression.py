@@ -4,6 +4,7 @@ Parameters are compressed as one vector. Buffers follow in 32 bits, as a varianc
 """
 
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -53,18 +54,23 @@ class Codec:
 
     def from_bytes(self, raw: bytes) -> Parts:
         """The reverse of `to_bytes`. Bytes that cannot be an update of this model raise `ValueError`."""
-        rest = sum(shape.numel() for shape in self.shapes.values()) - self.count
-        layout = [part.numpy() for part in (*self._pack(torch.zeros(1, self.count)), torch.zeros(1, rest))]
-        ends = np.cumsum([like.nbytes for like in layout])
+        ends = np.cumsum([size for _, size in self._layout])
         if len(raw) != ends[-1]:
             raise ValueError(f"it has {len(raw):,} bytes, not {ends[-1]:,}")
         parts = [
-            torch.tensor(np.frombuffer(raw[end - like.nbytes : end], like.dtype))[None]
-            for like, end in zip(layout, ends, strict=True)
+            torch.tensor(np.frombuffer(raw[end - size : end], kind))[None]
+            for (kind, size), end in zip(self._layout, ends, strict=True)
         ]
         if self.method == "top_k" and not 0 <= parts[0].min() <= parts[0].max() < self.count:
             raise ValueError("an index lies outside the model")
         return parts
+
+    @cached_property
+    def _layout(self) -> list[tuple[np.dtype, int]]:
+        """Each part's type and bytes."""
+        rest = sum(shape.numel() for shape in self.shapes.values()) - self.count
+        parts = *self._pack(torch.zeros(1, self.count)), torch.zeros(1, rest)
+        return [(part.numpy().dtype, part.nbytes) for part in parts]
 
     def _pack(self, flat: Tensor) -> Parts:
         if self.method == "fp16":
