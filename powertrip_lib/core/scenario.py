@@ -136,6 +136,7 @@ class Scenario(Settings):
     hold_rounds: Rounds = 1
     stop_at_target: bool = True
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    stacking: Literal["auto", "on", "off"] = "auto"
 
     base_model: Annotated[str, Field(min_length=1)] = "HuggingFaceTB/SmolLM2-135M-Instruct"
     text: Path | None = None
