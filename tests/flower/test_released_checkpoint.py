@@ -1,4 +1,4 @@
-"""A federation that release 0.1.0 began goes on."""
+"""A federation that a release began goes on."""
 
 import json
 import shutil
@@ -16,8 +16,9 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.slow
-def test_one_more_round_gives_the_weights_of_three_simulated_ones(memory_grid, tmp_path):
-    out = shutil.copytree(ROOT / "tests" / "released" / "federation", tmp_path / "real")
+@pytest.mark.parametrize("release", ["f9d5f3d", "9e43ac0"])
+def test_one_more_round_gives_the_weights_of_three_simulated_ones(release, memory_grid, tmp_path):
+    out = shutil.copytree(ROOT / "tests" / "released" / release / "federation", tmp_path / "real")
     before = json.loads((out / "federation.json").read_bytes())
     told = {key: value for key, value in before["about"].items() if key not in ("policy", "seed")} | {"max_rounds": 3}
     config = tomllib.loads((ROOT / "flower_app" / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]

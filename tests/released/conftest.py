@@ -1,1 +1,1 @@
-collect_ignore = ["make_fixtures.py"]  # it imports the modules of the release
+collect_ignore_glob = ["*/make_fixtures.py"]  # each imports the modules of its release

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from powertrip_lib import Scenario
 from powertrip_lib.cli import app
 
-MODULES = ("", ".plots", ".widgets", ".lessons", ".flower", ".cluster.scheduler")
+MODULES = ("", ".paper", ".plots", ".widgets", ".lessons", ".flower", ".cluster.scheduler")
 ATTRIBUTE = "attribute"
 Entries = Iterator[tuple[str, Any]]
 

@@ -1,4 +1,4 @@
-"""What release 0.1.0 promised and wrote still holds. `make_fixtures.py` made the files beside this one."""
+"""What each release promised and wrote still holds. Each has a folder, named for its commit."""
 
 import json
 import os
@@ -15,26 +15,43 @@ from powertrip_lib.experiments.parameters import Parameters
 from tests.released.surface import surface
 
 HERE = Path(__file__).parent
-PROMISES, RUNS, FEDERATE = (
-    json.loads((HERE / f"{name}.json").read_bytes()) for name in ("promises", "runs", "federate")
-)
-CASES = RUNS["cases"]
+CHANGED = {}
+"""Promises that were broken on purpose, with what each is now ("gone" if so). Each has its step in CHANGELOG.md."""
 # A store's keys hold torch's version, so this process is told that it has the one that the store was made with.
-UNDER_RELEASED_TORCH = f"""
+UNDER_RELEASED_TORCH = """
 import importlib.metadata, json, sys
 real = importlib.metadata.version
-importlib.metadata.version = lambda name: {RUNS["torch"]!r} if name == "torch" else real(name)
+importlib.metadata.version = lambda name: sys.argv[1] if name == "torch" else real(name)
 from typer.testing import CliRunner
 from powertrip_lib.cli import app
-printed = [CliRunner().invoke(app, words, catch_exceptions=False).stdout for words in json.loads(sys.argv[1])]
+printed = [CliRunner().invoke(app, words, catch_exceptions=False).stdout for words in json.loads(sys.argv[2])]
 print(json.dumps([list(map(json.loads, printed)), "powertrip_lib.core.training.trainer" in sys.modules]))
 """
 
 
-def run_on(store, cases):
+@pytest.fixture(params=["f9d5f3d", "9e43ac0"])
+def release(request):
+    return HERE / request.param
+
+
+def read(path):
+    return json.loads(path.read_bytes())
+
+
+def run_on(release, store, cases):
     """What each case prints with this store, and whether the trainer was so much as imported."""
-    command = [sys.executable, "-c", UNDER_RELEASED_TORCH, json.dumps([case["arguments"] for case in cases])]
-    return json.loads(subprocess.check_output(command, cwd=HERE, env=os.environ | {"POWERTRIP_CACHE": str(store)}))
+    arguments = json.dumps([case["arguments"] for case in cases])
+    command = [sys.executable, "-c", UNDER_RELEASED_TORCH, read(release / "runs.json")["torch"], arguments]
+    return json.loads(subprocess.check_output(command, cwd=release, env=os.environ | {"POWERTRIP_CACHE": str(store)}))
+
+
+def keys_in(value, where=""):
+    """The path of every key in a JSON value. The items of a list share one path."""
+    if isinstance(value, list):
+        return {path for item in value for path in keys_in(item, where)}
+    if isinstance(value, dict):
+        return {path for key in value for path in (f"{where}.{key}", *keys_in(value[key], f"{where}.{key}"))}
+    return set()
 
 
 def assert_holds(found, released, where="", **tolerance):
@@ -56,26 +73,27 @@ def assert_same_table(path, released):
     pd.testing.assert_frame_equal(pd.read_csv(path)[table.columns], table, obj=path.name)
 
 
-def test_no_name_argument_flag_or_key_is_gone_or_has_another_default():
+def test_no_name_argument_flag_or_key_is_gone_or_has_another_default(release):
     now = surface(Parameters().model_dump(mode="json", exclude={"scenario"}))
-    assert {key: now.get(key, "gone") for key in PROMISES} == PROMISES
+    promised = {key: CHANGED.get(key, kept) for key, kept in read(release / "promises.json").items()}
+    assert {key: now.get(key, "gone") for key in promised} == promised
 
 
-def test_a_scenario_file_and_its_stored_runs_give_the_same_numbers_with_no_training(tmp_path):
-    store = shutil.copytree(HERE / "store", tmp_path / "store")
-    whole = {name: case for name, case in CASES.items() if name != "interrupted"}
-    answers, trained = run_on(store, whole.values())
+def test_a_scenario_file_and_its_stored_runs_give_the_same_numbers_with_no_training(release, tmp_path):
+    store = shutil.copytree(release / "store", tmp_path / "store")
+    whole = {name: case for name, case in read(release / "runs.json")["cases"].items() if name != "interrupted"}
+    answers, trained = run_on(release, store, whole.values())
     for (name, case), answer in zip(whole.items(), answers, strict=True):
         assert_holds(answer, case["printed"], name)
     assert not trained
 
 
 @pytest.mark.slow
-def test_a_run_goes_on_from_its_checkpoint(tmp_path):
+def test_a_run_goes_on_from_its_checkpoint(release, tmp_path):
     """The checkpoint is after round 2 of 4. Spoilt weights in it show in round 3, so it is really read."""
-    case = CASES["interrupted"]
-    store, spoilt = (shutil.copytree(HERE / "interrupted", tmp_path / name) for name in ("store", "spoilt"))
-    (answer,), trained = run_on(store, [case])
+    case = read(release / "runs.json")["cases"]["interrupted"]
+    store, spoilt = (shutil.copytree(release / "interrupted", tmp_path / name) for name in ("store", "spoilt"))
+    (answer,), trained = run_on(release, store, [case])
     assert trained
     assert_holds(answer, case["printed"], rel=1e-3, abs=0.011)  # processors round differently
 
@@ -83,14 +101,14 @@ def test_a_run_goes_on_from_its_checkpoint(tmp_path):
     with np.load(checkpoint) as stored:
         arrays = {name: array * np.nan if name.startswith("weights/") else array for name, array in stored.items()}
     np.savez(checkpoint, **arrays)
-    ((run,),), _ = run_on(spoilt, [case])
+    ((run,),), _ = run_on(release, spoilt, [case])
     assert (run["status"], len(run["rounds"])) == ("diverged", 3)
 
 
 @pytest.mark.slow
-def test_a_figures_folder_is_drawn_again_from_its_records(invoke, tmp_path, fresh_cache):
-    released = HERE / "figures"
-    values = json.loads((released / "manifest.json").read_bytes())["notebooks"]["5_2_trade_off"]["parameters"]
+def test_a_figures_folder_is_drawn_again_from_its_records(release, invoke, tmp_path, fresh_cache):
+    released = release / "figures"
+    values = read(released / "manifest.json")["notebooks"]["5_2_trade_off"]["parameters"]
     of_smoke = "seeds site_count samples_per_site held_out_samples target_accuracy max_rounds site_counts"
     settings = [f"--set={key}={values[key]}" for key in f"{of_smoke} curve_site_counts curve_rounds".split()]
     out = tmp_path / "out"
@@ -103,10 +121,19 @@ def test_a_figures_folder_is_drawn_again_from_its_records(invoke, tmp_path, fres
     assert not (fresh_cache / "runs").exists()
 
 
-def test_a_finished_federation_is_read_from_its_folder(invoke, tmp_path):
-    out = shutil.copytree(HERE / "federation", tmp_path / "federation")
+def test_a_finished_federation_is_read_from_its_folder(release, invoke, tmp_path):
+    out = shutil.copytree(release / "federation", tmp_path / "federation")
     (out / "weights.npz").touch()  # which says that the run has ended
-    assert_holds(json.loads(invoke(*FEDERATE["arguments"], "--out", out).stdout), FEDERATE["printed"])
+    case = read(release / "federate.json")
+    assert_holds(json.loads(invoke(*case["arguments"], "--out", out).stdout), case["printed"])
     for name in ("rounds.csv", "sites.csv"):
-        assert_same_table(out / name, HERE / "federation" / name)
+        assert_same_table(out / name, release / "federation" / name)
     assert not (out / "logs").exists()
+
+
+@pytest.mark.parametrize("name", ["real_job", "ring", "papers_job"])
+def test_a_plan_still_gives_every_key_of_its_json(name, invoke):
+    """Its numbers are a model's, and change as that improves."""
+    case = read(HERE / "9e43ac0" / "plans.json")[name]
+    now = json.loads(invoke(*case["arguments"], cwd=HERE / "9e43ac0").stdout)
+    assert keys_in(case["printed"]) - keys_in(now) == set()

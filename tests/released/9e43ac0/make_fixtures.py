@@ -1,7 +1,7 @@
-"""Made the files beside it, with release 0.1.0 (commit f9d5f3d). They are never made again with later code.
+"""Made the files beside it, with the release of commit 9e43ac0. They are never made again with later code.
 
-git worktree add ../released f9d5f3d
-PYTHONPATH=../released python tests/released/make_fixtures.py
+git worktree add ../released 9e43ac0
+PYTHONPATH=../released:tests/released python tests/released/9e43ac0/make_fixtures.py
 """
 
 import json
@@ -15,25 +15,28 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from powertrip_lib.parameters import Parameters, load_parameters, write_scenario
-from powertrip_lib.paths import PROJECT
-from powertrip_lib.policies import POLICIES, as_policy
-from powertrip_lib.training.trainer import Trainer
 from surface import ATTRIBUTE, surface
 
 from powertrip_lib import Scenario
-from powertrip_lib.experiments import job
+from powertrip_lib.base.paths import PROJECT
+from powertrip_lib.core.policies import as_policy
+from powertrip_lib.core.training.trainer import Trainer
+from powertrip_lib.experiments import execution
+from powertrip_lib.experiments.parameters import Parameters, load_parameters, write_scenario
 
 HERE = Path(__file__).resolve().parent
 SMALL = {"site_count": 6, "samples_per_site": 30, "held_out_samples": 100, "max_rounds": 4, "device": "cpu"}
-GROWING = "powertrip:start=1,window=1,patience=2,stall=1"
-CASES = {  # none with reweighting: its weights, and so its keys, depend on how a processor rounds a product of matrices
-    "every_policy": [f"--policy={name}" + ":k=3" * ("k" in kind.model_fields) for name, kind in POLICIES.items()],
-    "pooled": ["--policy=static:k=3", "--set=work=pooled", "--set=global_batch=60", "--set=broadcast=true"],
-    "diloco": ["--policy=static:k=3", "--set=algorithm=diloco", "--set=local_steps=3", "--set=compression=int8"],
-    "shifting": [f"--policy={GROWING}", "--set=power=shifting", "--set=aggregator_bandwidth=5 Gbit/s"],
+PROTOCOLS = ("synchronous", "deadline:share=0.6", "overlap", "buffered:size=2")
+CASES = {
+    protocol.partition(":")[0]: ["--policy=static:k=4", "--policy=all", f"--set=protocol={protocol}"]
+    for protocol in PROTOCOLS
 }
-INTERRUPTED = ["--policy=static:k=1", "--set=outer_momentum=0.5", "--set=compression=top_k"]
+INTERRUPTED = {"protocol": "overlap", "compression": "int8"}  # so its checkpoint holds an older version of the model
+PLANS = {
+    "real_job": ["--preset=70b"],
+    "ring": ["--preset=70b", "--sync=ring", "--overlap", "--use=Virginia,Ohio"],
+    "papers_job": ["--update-size=1.5GB", "--compute-time=8s", "--critical-sites=20"],
+}
 NAMESAKES = (".simulation", ".spec", ".present", "().setting", "().logs", "().profile", "sites.colocated")
 FEDERATION = ["site_count=2", "samples_per_site=30", "held_out_samples=100", "max_rounds=2", "update_size=1 MB"]
 
@@ -53,12 +56,14 @@ def answered(arguments: list[str], cache: Path) -> dict[str, object]:
     return {"arguments": arguments, "printed": json.loads(powertrip(*arguments, cache=cache))}
 
 
-def promises() -> None:
-    """Of the attributes, only those that the manual or an example names. `NAMESAKES` only share such a name."""
+def promises(_: Path) -> None:
+    """Of the attributes, only those that the manual, an example or a notebook names. `NAMESAKES` only share a name."""
     pages = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
     manual = " ".join(re.findall(r"```.*?```|`.*?`", " ".join(p.read_text("utf-8") for p in pages), re.DOTALL))
     sources = " ".join(path.read_text("utf-8") for path in PROJECT.glob("powertrip_lib/**/*.py"))
-    named = set(re.findall(r"[`.](\w+)", " ".join([manual, *re.findall(r">>> .*", sources)])))
+    cells = [cell for path in PROJECT.glob("notebooks/**/*.ipynb") for cell in json.loads(path.read_bytes())["cells"]]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    named = set(re.findall(r"[`.](\w+)", " ".join([manual, *code, *re.findall(r">>> .*", sources)])))
     every = surface(Parameters().model_dump(mode="json", exclude={"scenario"}))
     attributes = [key for key, kept in every.items() if kept == ATTRIBUTE]
     hidden = {key for key in attributes if key.rpartition(".")[2] not in named or key.endswith(NAMESAKES)}
@@ -69,11 +74,12 @@ def promises() -> None:
 
 
 def runs(scratch: Path) -> None:
-    scenario = Scenario(**SMALL, update_size="2 GB", compute_time="4 s", target_accuracy=0.3)
+    scenario = Scenario(**SMALL, update_size="2 GB", compute_time="4 s", target_accuracy=0.6, learning_rate=0.05)
     write_scenario(HERE / "scenario.yaml", scenario, seeds=[1])
     common = ["run", "scenario.yaml", "--json", "--jobs=1"]
     answers = {name: answered(common + more, scratch / "whole") for name, more in CASES.items()}
-    answers["interrupted"] = answered(common + INTERRUPTED, scratch / "uninterrupted")
+    settings = [f"--set={key}={value}" for key, value in INTERRUPTED.items()]
+    answers["interrupted"] = answered([*common, "--policy=static:k=1", *settings], scratch / "uninterrupted")
     shutil.copytree(scratch / "whole" / "runs", HERE / "store" / "runs")
 
     def train(self: Trainer, number: int, work: object, real=Trainer.train) -> object:
@@ -81,14 +87,21 @@ def runs(scratch: Path) -> None:
             raise KeyboardInterrupt
         return real(self, number, work)
 
-    Trainer.train, job.CHECKPOINT_EVERY_S = train, 0
+    Trainer.train, execution.CHECKPOINT_EVERY_S = train, 0
     os.environ["POWERTRIP_CACHE"] = str(scratch / "cut")
-    changes = {"outer_momentum": 0.5, "compression": "top_k"}
-    asked = job.Job(load_parameters(None, HERE / "scenario.yaml", changes).scenario, as_policy("static:k=1"), 1)
+    scenario = load_parameters(None, HERE / "scenario.yaml", INTERRUPTED).scenario
     with suppress(KeyboardInterrupt):
-        job.Execution(asked, "cpu", job.Store()).run()
+        execution.Execution(execution.Job(scenario, as_policy("static:k=1"), 1), "cpu", execution.Store()).run()
     shutil.copytree(scratch / "cut" / "runs", HERE / "interrupted" / "runs")
     write("runs.json", {"torch": version("torch"), "cases": answers})
+
+
+def plans(scratch: Path) -> None:
+    """Of the example table's first four sites."""
+    lines = powertrip("plan", "--template", cache=scratch).splitlines(keepends=True)
+    (HERE / "sites.csv").write_text("".join(lines[:6]), encoding="utf-8")
+    asked = {name: ["plan", "sites.csv", "--json", *more] for name, more in PLANS.items()}
+    write("plans.json", {name: answered(arguments, scratch) for name, arguments in asked.items()})
 
 
 def figures(scratch: Path) -> None:
@@ -108,7 +121,6 @@ def federation(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    promises()
-    for part in (runs, figures, federation):
+    for part in (promises, plans, runs, figures, federation):
         with tempfile.TemporaryDirectory() as folder:
             part(Path(folder))
