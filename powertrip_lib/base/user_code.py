@@ -1,11 +1,16 @@
 """Users' own code: finding it by `file.py:name`, and a digest that changes when it is edited."""
 
+import dis
+import os
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache, partial
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, resolve_name
+from inspect import getattr_static
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any, TypeVar
@@ -16,6 +21,7 @@ from powertrip_lib.base.errors import InputError, first_line, unknown
 from powertrip_lib.base.files import digest, file_hash
 
 T = TypeVar("T")
+LARGE_BYTES = 10_000_000  # a file of this size counts by its date, as it takes long to read
 _INSTALLED = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
 _PACKAGE = Path(__file__).resolve().parents[1]
 _origins: dict[int, str] = {}  # by id; `_run` keeps the objects alive
@@ -111,32 +117,49 @@ def _run(path: Path, _content: str) -> dict[str, Any]:
 
 
 def code_digest(thing: object) -> str:
-    """A digest of a function, class or object with all of the user's code and values that it refers to.
+    """A digest of a function, class or object with the user's code and values that it refers to.
 
-    Installed libraries count by name only. Comments and line numbers do not count.
+    Text that names a file or an environment variable counts with what that holds. Installed libraries count by name
+    only. Comments and line numbers do not count. No reading of code finds all that it depends on, so the run store
+    also keys on what the code does: see `experiments/probe.py`.
 
     >>> code_digest(lambda x: x + 1) == code_digest(lambda x: x + 1) != code_digest(lambda x: x + 2)
     True
     """
-    return digest(_described(thing, []))
+    return digest(_described(thing, {}))
 
 
-def _described(thing: Any, within: list[int]) -> Any:
-    """`thing` as JSON values. `within` holds what is being described already, against cycles."""
-    if isinstance(thing, str | bytes | int | float | complex | Path | types.NoneType | types.EllipsisType):
+def user_files() -> list[tuple[str, int]]:
+    """The file of each module of the user's that this process has imported, and when it was last written."""
+    files = {_file_of(module) for module in list(sys.modules.values())}
+    own = (Path(file) for file in files if file and not _in_a_library(file))
+    return sorted((str(path), path.stat().st_mtime_ns) for path in own if path.is_file())
+
+
+def _described(thing: Any, seen: dict[int, tuple[object, str]]) -> str:
+    """A digest of `thing`. `seen` has those made already, by id, and keeps their objects alive."""
+    if isinstance(thing, bytes | int | float | complex | types.NoneType | types.EllipsisType):
         return repr(thing)
-    if id(thing) in within:
-        return "cycle"
-    inner = partial(_described, within=[*within, id(thing)])
+    if isinstance(thing, str | Path):
+        return repr(thing) + _named_by(str(thing))
+    if id(thing) not in seen:
+        seen[id(thing)] = thing, "cycle"
+        seen[id(thing)] = thing, digest(_parts(thing, partial(_described, seen=seen)))
+    return seen[id(thing)][1]
+
+
+def _parts(thing: Any, inner: Callable[[object], str]) -> Any:
+    """What `thing` consists of, as JSON values. `inner` describes a part."""
     match thing:
         case np.ndarray() | np.generic():
             return inner(thing.tolist()) if thing.dtype == object else digest(np.asarray(thing))
         case _ if hasattr(type(thing), "detach") and hasattr(type(thing), "numpy"):  # a tensor
-            return inner(thing.detach().cpu().double().numpy())
+            values = thing.detach().cpu().to_dense()
+            return inner((values.cdouble() if values.is_complex() else values.double()).numpy(force=True))
         case list() | tuple():
             return [inner(item) for item in thing]
         case set() | frozenset():
-            return sorted(digest(inner(item)) for item in thing)
+            return sorted(inner(item) for item in sorted(thing, key=_text))
         case dict():
             return [[inner(key), inner(value)] for key, value in thing.items()]
         case types.CodeType():
@@ -150,7 +173,7 @@ def _described(thing: Any, within: list[int]) -> Any:
         case types.FunctionType():
             used = {name: thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__}
             closure = [cell.cell_contents for cell in thing.__closure__ or ()]
-            return inner([thing.__code__, thing.__defaults__, thing.__kwdefaults__, closure, used])
+            return inner([thing.__code__, thing.__defaults__, thing.__kwdefaults__, closure, used, _imports(thing)])
         case type():
             return inner([thing.__bases__, _members(thing)])
         case partial():
@@ -159,8 +182,38 @@ def _described(thing: Any, within: list[int]) -> Any:
             return inner([thing.__func__, thing.__self__])
         case staticmethod() | classmethod() | property():
             return inner(thing.fget if isinstance(thing, property) else thing.__func__)
+        case _ if type(thing).__name__ == "ScriptFunction":
+            return thing.code
+        case _ if hasattr(type(thing), "cache_info"):
+            return inner(thing.__wrapped__)
     name = getattr(thing, "__name__", None)  # of a built-in function, such as torch.relu
     return name if isinstance(name, str) else inner([type(thing), getattr(thing, "__dict__", None) or _text(thing)])
+
+
+def _named_by(text: str) -> str:
+    """What is in the environment variable and the file of this name, where there is one."""
+    held = ""
+    with suppress(OSError, ValueError):  # most text is neither
+        held = os.environ.get(text, "") if text != "_" else ""  # a shell keeps its last command in that one
+        if (path := Path(text)).is_file():
+            held += file_hash(path) if path.stat().st_size < LARGE_BYTES else str(path.stat().st_mtime_ns)
+    return held
+
+
+def _imports(function: types.FunctionType) -> list[types.ModuleType]:
+    """The user's modules that a function imports as it runs."""
+    package, found = function.__globals__.get("__package__"), []
+    for code in _with_nested(function.__code__):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname != "IMPORT_NAME":
+                continue
+            with suppress(Exception):  # an import that fails is the function's own to meet
+                name = resolve_name("." * level.argval + step.argval, package)
+                top = find_spec(name.partition(".")[0])
+                if top and _is_users(top):
+                    found.append(__import__(name, fromlist=names.argval or ()))
+    return found
 
 
 def _text(thing: object) -> str:
@@ -174,15 +227,33 @@ def _members(owner: object) -> dict[str, Any]:
 
 
 def _names(code: types.CodeType) -> list[str]:
-    nested = (name for const in code.co_consts if isinstance(const, types.CodeType) for name in _names(const))
-    return sorted({*code.co_names, *nested})
+    return sorted({name for one in _with_nested(code) for name in one.co_names})
+
+
+def _with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for const in code.co_consts:
+        if isinstance(const, types.CodeType):
+            yield from _with_nested(const)
 
 
 def _installed(module: types.ModuleType | None) -> bool:
     if module is None or module.__name__ in ("__main__", "__mp_main__"):
         return False
-    file = getattr(module, "__file__", None)
-    return file is None or _in_a_library(file)
+    if file := _file_of(module):
+        return _in_a_library(file)
+    return not (module.__spec__ and _is_users(module.__spec__))
+
+
+def _is_users(spec: ModuleSpec) -> bool:
+    """Whether a module is outside the libraries. A folder without `__init__.py` has no file, but has a place."""
+    places = [spec.origin] if spec.origin and spec.has_location else spec.submodule_search_locations or ()
+    return not all(map(_in_a_library, places))
+
+
+def _file_of(module: object) -> str | None:
+    """Read without waking a lazy module."""
+    return getattr_static(module, "__file__", None) if isinstance(module, types.ModuleType) else None
 
 
 @cache

@@ -14,6 +14,8 @@ import joblib
 import psutil
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
+from powertrip_lib.base.user_code import user_files
+
 WORKER_BYTES = 1.5e9
 IDLE_S, LOOK_S = 60, 0.5
 KILLED = "was killed, most often for lack of memory"
@@ -70,7 +72,7 @@ class Pool:
 
     def _start(self, function: Callable[..., Any], calls: Mapping[Key, tuple[Any, ...]]) -> Any:
         options: dict[str, Any] = {"return_as": "generator_unordered", "batch_size": 1}
-        options |= {"initializer": _follow, "initargs": (os.getpid(),)}
+        options |= {"initializer": _follow, "initargs": (os.getpid(), user_files())}
         if self.size == 1:  # joblib would use this process, which must survive to say what happened
             options["pre_dispatch"] = 1
         loky = joblib.parallel_config("loky", inner_max_num_threads=self.threads, idle_worker_timeout=IDLE_S)
@@ -84,8 +86,11 @@ def _keyed(key: Key, function: Callable[..., Result], arguments: tuple[Any, ...]
     return key, function(*arguments)
 
 
-def _follow(parent: int) -> None:
-    """In a worker: end with the parent, even if that is killed, and take any kernel along."""
+def _follow(parent: int, _user_files: object) -> None:
+    """In a worker: end with the parent, even if that is killed, and take any kernel along.
+
+    Workers are used again only while these arguments stay the same, so an edit to a module brings new ones.
+    """
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):

@@ -14,14 +14,14 @@ from powertrip_lib.base.paths import require
 from powertrip_lib.base.worker_pool import KILLED, RESUMES
 from powertrip_lib.core.simulation import Run
 from powertrip_lib.core.training.recipe import resolve_device
-from powertrip_lib.core.training.site_data import SiteData
-from powertrip_lib.core.world.world import World
-from powertrip_lib.experiments.execution import Execution, Job
+from powertrip_lib.experiments.execution import TORCH, Execution, Job, Untrained
+from powertrip_lib.experiments.local_workers import take_a_gpu
 from powertrip_lib.experiments.run_store import Rounds, Store
 
 CONNECT_S = 10
 WORKER_WAIT_S = 120
 JOBS_PER_WORKER = 2  # in flight, as each carries its data
+SAME_CODE = "Install the same everywhere, and restart the workers after an edit."
 
 
 class DaskWorkers:
@@ -47,19 +47,22 @@ class DaskWorkers:
 
         with self._connect() as client:
             waiting, running = list(jobs.items())[::-1], as_completed(loop=client.loop)
-            expected: dict[int, dict[str, Any]] = {}
-            while waiting or expected:
-                while waiting and len(expected) < JOBS_PER_WORKER * max(len(client.nthreads()), 1):
+            sent: dict[int, Execution] = {}
+            while waiting or sent:
+                while waiting and len(sent) < JOBS_PER_WORKER * max(len(client.nthreads()), 1):
                     number, job = waiting.pop()
-                    here = Execution(job, device, store)
-                    expected[number] = here.about
-                    inputs = (here.world, here.site_data.compact())
-                    running.add(client.submit(_Task(number, job, device, inputs), key=f"run-{number}-{client.id}"))
-                number, run, rounds, about = self._result(next(running))
-                if about != (wanted := expected.pop(number)):
-                    differing = ", ".join(key for key in wanted if about.get(key) != wanted[key])
-                    raise InputError(f"A worker differs from this computer in: {differing}. Install the same.")
-                store.put(rounds, about, run.gpu_energy_j)
+                    sent[number] = Execution(job, device, store)
+                    running.add(client.submit(_Task(number, sent[number]), key=f"run-{number}-{client.id}"))
+                number, rounds, gpu_energy_j = self._result(next(running))
+                execution = sent.pop(number)
+                store.put(rounds, execution.about, gpu_energy_j)
+                try:
+                    run = execution.replay()
+                except Untrained:
+                    raise InputError(
+                        f"{jobs[number].policy.label} asked for other work on a worker than on this computer. "
+                        f"{SAME_CODE} A policy must draw its random numbers from its view."
+                    ) from None
                 yield number, run
 
     def _result(self, future: Any) -> Any:
@@ -92,12 +95,28 @@ class DaskWorkers:
 
 
 class _Task:
-    """A job with its inputs. It travels as one opaque call, which the scheduler can send again."""
+    """A job with its inputs. It travels as one opaque call, which the scheduler can send again.
 
-    def __init__(self, number: int, job: Job, device: str, inputs: tuple[World, SiteData]) -> None:
-        self.number, self.job, self.device, self.inputs = number, job, device, inputs
+    A worker's threads take turns, from before the job is unpacked, since importing a user's module may use torch.
+    """
 
-    def __call__(self) -> tuple[int, Run, Rounds, dict[str, Any]]:
-        with tempfile.TemporaryDirectory() as scratch:
-            execution = Execution(self.job, self.device, Store(Path(scratch)), self.inputs)
-            return self.number, execution.run(), execution.rounds, execution.about
+    def __init__(self, number: int, client: Execution) -> None:
+        import cloudpickle  # comes with Dask
+
+        self.number, self.device, self.about, self.probe = number, client.recipe.device, client.about, client.probe
+        self.packed = cloudpickle.dumps((client.job, (client.world, client.site_data.compact())))
+
+    def __call__(self) -> tuple[int, Rounds, float | None]:
+        import cloudpickle
+
+        with TORCH, tempfile.TemporaryDirectory() as scratch:
+            take_a_gpu(self.device)
+            job, inputs = cloudpickle.loads(self.packed)
+            execution = Execution(job, self.device, Store(Path(scratch)), inputs)
+            if self.probe and execution.probe and self.probe.is_like(execution.probe):
+                execution.about["probe"] = self.probe.digest
+            if differing := [key for key in self.about if execution.about.get(key) != self.about[key]]:
+                what = ", ".join(differing).replace("probe", "what your code computes")
+                raise InputError(f"A worker differs from this computer in: {what}. {SAME_CODE}")
+            run = execution.run()
+            return self.number, execution.rounds, run.gpu_energy_j

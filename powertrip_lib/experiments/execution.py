@@ -5,7 +5,9 @@ when a policy's code changes, that a run with another clock is re-timed for free
 and that a resumed run meets its checkpoint with the policy's state exactly as it was.
 """
 
+import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -21,6 +23,7 @@ from powertrip_lib.core.training.recipe import Recipe, gpu_uuid
 from powertrip_lib.core.training.site_data import SiteData, deal_data
 from powertrip_lib.core.world.work import Outcome, Work
 from powertrip_lib.core.world.world import World
+from powertrip_lib.experiments.probe import Probe, probe, runs_own_code
 from powertrip_lib.experiments.run_store import Rounds, Store
 from powertrip_lib.experiments.world_building import build_world
 
@@ -29,6 +32,10 @@ if TYPE_CHECKING:
 
 CHECKPOINT_EVERY_S = 30.0
 FIRST_FIELDS = 5  # of `Work`, in the keys of format 1
+TORCH = threading.RLock()
+"""Held while torch is in use: its generator and its settings belong to the whole process, not to a thread."""
+Probes = dict[tuple[Recipe, str], Probe]
+"""What users' code was seen to do, by recipe and data. Share one only among jobs that are asked for together."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +69,25 @@ class Untrained(Exception):
 class Execution:
     """Carries out a job once. Afterwards `rounds` holds what the store keeps of it."""
 
-    def __init__(self, job: Job, device: str, store: Store, inputs: tuple[World, SiteData] | None = None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        device: str,
+        store: Store,
+        inputs: tuple[World, SiteData] | None = None,
+        probes: Probes | None = None,
+    ) -> None:
         self.job, self.store = job, store
-        self.world, self.site_data = inputs or job.inputs()
         self.recipe = Recipe.of(job.scenario, job.seed, device)
-        self.about = self.recipe.identity() | {"data": self.site_data.fingerprint}
+        self.probe: Probe | None = None
+        with TORCH:
+            self.world, self.site_data = inputs or job.inputs()
+            if runs_own_code(job.scenario):
+                self.probe = self._probed({} if probes is None else probes)
+            self.about = self.recipe.identity() | {"data": self.site_data.fingerprint}
+        self.about |= {"probe": self.probe.digest} if self.probe else {}
         self.rounds: Rounds = {}
-        self._key = digest(self.about)
+        self._key = ""
         self._known: Rounds = {}
         self._works: list[Work] = []
         self._trainer: Trainer | None = None
@@ -91,13 +110,20 @@ class Execution:
 
     def final_trainer(self) -> "Trainer":
         """After `run`, the trainer as its last round left it."""
-        return self._trainer or self._trainer_after(self._works)
+        with TORCH:
+            return self._trainer or self._trainer_after(self._works)
+
+    def _probed(self, probes: Probes) -> Probe:
+        key = self.recipe, self.site_data.fingerprint
+        if key not in probes:
+            probes[key] = probe(self.job.scenario, self.job.seed, self.site_data)
+        return probes[key]
 
     def _stored(self, run: Run) -> Run:
         return replace(run, gpu_energy_j=self.store.gpu_energy_j(self.rounds)) if self.recipe.device == "cuda" else run
 
     def _recall(self, work: Work) -> Outcome:
-        self._key = round_key(self._key, work)
+        self._key = round_key(self._key or digest(self.about), work)
         if not self._works:
             self._known = self.store.outcomes(self._key)
         self._works.append(work)
@@ -107,11 +133,11 @@ class Execution:
         return self.rounds[self._key]
 
     def _obtain(self, work: Work) -> Outcome:
-        try:
+        with suppress(Untrained):
             return self._recall(work)
-        except Untrained:
+        with TORCH:
             self._trainer = self._trainer or self._trainer_after(self._works[:-1])
-        self.rounds[self._key] = self._trainer.train(len(self._works), work)
+            self.rounds[self._key] = self._trainer.train(len(self._works), work)
         if time.monotonic() - self._checkpoint_time >= CHECKPOINT_EVERY_S:
             self.store.put_checkpoint(self.rounds, self.about, self._trainer.state())
             self._move_checkpoint(list(self.rounds))

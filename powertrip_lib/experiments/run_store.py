@@ -6,6 +6,7 @@ clock. A run is `<key of its first round>/<key of its last>.json`. Files are wri
 so processes can share a store and stores merge by copying.
 """
 
+import io
 import json
 import warnings
 import zipfile
@@ -22,7 +23,7 @@ from powertrip_lib.core.world.work import Outcome
 FORMAT_VERSION = 1
 Rounds = dict[str, Outcome]
 """A run's outcomes by key, in the order of its rounds."""
-_DAMAGED = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
+_DAMAGED = (ValueError, KeyError, TypeError)
 
 
 class Store:
@@ -72,13 +73,16 @@ class Store:
         for done in (n for n in range(len(keys) - 1, 0, -1) if keys[n - 1] in saved):
             path = self._path(keys[:done], ".npz")
             try:
-                with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                    if arrays["format_version"] == FORMAT_VERSION:
-                        return done, {n[8:]: arrays[n] for n in arrays.files if n.startswith("weights/")}
+                raw = path.read_bytes()
             except FileNotFoundError:
                 continue
-            except _DAMAGED:
+            try:
+                arrays = _arrays_in(raw)
+            except Exception:  # zipfile and NumPy raise many kinds, and the bytes are all that can be at fault
                 _discard(path)
+                continue
+            if arrays["format_version"] == FORMAT_VERSION:
+                return done, {n.removeprefix("weights/"): a for n, a in arrays.items() if n.startswith("weights/")}
         return 0, {}
 
     def drop_checkpoint(self, keys: list[str]) -> None:
@@ -101,6 +105,16 @@ def _read(path: Path, _modified: int, _size: int) -> Rounds:
         row["key"]: Outcome(row["accuracy"], float(row["loss"]), np.array(row["site_losses"].split(), np.float32))
         for row in entry["rounds"]
     }
+
+
+def _arrays_in(raw: bytes) -> dict[str, np.ndarray]:
+    """A checkpoint's arrays, if it is whole."""
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        listed = int.from_bytes(raw[-12:-10], "little")  # damage to the directory can hide entries in silence
+        if archive.testzip() or min(len(archive.namelist()), 0xFFFF) != listed:
+            raise ValueError("entries are damaged or lost")
+    with np.load(io.BytesIO(raw), allow_pickle=False) as arrays:
+        return dict(arrays) | {"format_version": arrays["format_version"]}
 
 
 def _text(values: np.ndarray) -> str:

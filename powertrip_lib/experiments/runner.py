@@ -11,7 +11,7 @@ from powertrip_lib.base.errors import InputError
 from powertrip_lib.core.simulation import Run
 from powertrip_lib.core.training.recipe import resolve_device
 from powertrip_lib.experiments.dask_workers import DaskWorkers
-from powertrip_lib.experiments.execution import Execution, Job, Untrained
+from powertrip_lib.experiments.execution import Execution, Job, Probes, Untrained
 from powertrip_lib.experiments.local_workers import LocalWorkers
 from powertrip_lib.experiments.run_store import Store
 
@@ -35,10 +35,10 @@ class Runner:
         self.store, self.turn = store or Store(), turn
         self.trained = 0  # runs that needed training, so far
 
-    def replay(self, job: Job) -> Run | Untrained:
+    def replay(self, job: Job, probes: Probes | None = None) -> Run | Untrained:
         """The job's run if the store has all of its rounds; else the first round that it lacks."""
         try:
-            return Execution(job, self.workers.device(job.scenario.device), self.store).replay()
+            return Execution(job, self.workers.device(job.scenario.device), self.store, probes=probes).replay()
         except Untrained as lacking:
             return lacking.with_traceback(None)
 
@@ -58,8 +58,9 @@ class Runner:
         """
         order = sorted(range(len(jobs)), key=lambda n: (jobs[n].seed, n))
         done: dict[int, Run] = {}
+        probes: Probes = {}
         for number in order:
-            if not isinstance(found := self.replay(jobs[number]), Run):
+            if not isinstance(found := self.replay(jobs[number], probes), Run):
                 break
             done[number] = found
         look: dict[str, Any] = {"unit": "run", "delay": 1, "mininterval": 1, "smoothing": 0, "ncols": 80}
@@ -68,7 +69,7 @@ class Runner:
             while len(done) < len(jobs):
                 wave: dict[str, int] = {}
                 for number in [n for n in order if n not in done]:
-                    if isinstance(found := self.replay(jobs[number]), Run):
+                    if isinstance(found := self.replay(jobs[number], probes), Run):
                         done[number] = found
                         progress.update()
                     else:

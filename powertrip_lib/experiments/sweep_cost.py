@@ -55,7 +55,7 @@ def _k_of(plan: Sweep, runner: Runner) -> dict[Scenario, int]:
 def _estimate(jobs: Sequence[Job], runner: Runner) -> Cost:
     found = [(job, runner.replay(job)) for job in sorted(jobs, key=lambda job: job.seed)]
     lacking = [(job, gap) for job, gap in found if isinstance(gap, Untrained)]
-    processes = runner.workers.processes if isinstance(runner.workers, LocalWorkers) else 1
+    local = runner.workers if isinstance(runner.workers, LocalWorkers) else LocalWorkers(1)
     speeds: dict[object, tuple[float, float]] = {}
     samples, seconds = 0, 0.0
     for job, gap in {gap.key: (job, gap) for job, gap in lacking}.values():
@@ -67,7 +67,7 @@ def _estimate(jobs: Sequence[Job], runner: Runner) -> Cost:
         sample_s, evaluation_s = speeds[kind]
         in_round = int(gap.work.samples.sum())
         samples += scenario.max_rounds * in_round
-        side_by_side = min(processes, len(lacking)) if device == "cpu" else 1
+        side_by_side = min(local.side_by_side(device), len(lacking))
         seconds += scenario.max_rounds * (in_round * sample_s + evaluation_s) / side_by_side
     return Cost(len(jobs), len(jobs) - len(lacking), samples, seconds)
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+import warnings
 from dataclasses import fields, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from powertrip_lib import PowerTrip, Static
 from powertrip_lib.core.training import recipe
 from powertrip_lib.core.training.trainer import Trainer
+from powertrip_lib.core.world.work import Outcome
 from powertrip_lib.experiments import execution as job_module
 from powertrip_lib.experiments.execution import Execution, Job
 from powertrip_lib.experiments.run_store import Store
@@ -148,3 +150,17 @@ def test_stores_merge_by_copying(rounds, trained, tmp_path):
     expected = rounds(seed=0), rounds(seed=1, store="b")
     shutil.copytree(tmp_path / "b", tmp_path / "a", dirs_exist_ok=True)
     assert ((rounds(seed=0), rounds(seed=1)), len(trained)) == (expected, 8)
+
+
+def test_no_damaged_byte_of_a_checkpoint_crashes_or_gives_other_weights(tmp_path):
+    store, weights = Store(tmp_path), {"a": np.arange(3.0), "b": np.ones(2)}
+    store.put_checkpoint({"first": Outcome(0.5, 1.0, np.ones(1))}, {}, weights)
+    (path,) = tmp_path.rglob("*.npz")
+    whole, discarded = path.read_bytes(), 0
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
+        with warnings.catch_warnings(record=True, action="always") as said:
+            done, found = store.last_checkpoint(["first", "second"])
+        np.testing.assert_equal((done, found), (0, {}) if said else (1, weights))
+        discarded += not path.exists()
+    assert discarded > len(whole) / 2
