@@ -37,7 +37,9 @@ def tune(
     budget: Annotated[Text, _in(BUDGET, "Such as 10kW.", "POWER")] = None,
     host_power_w: Annotated[Text, _in(BUDGET, "A host's draw for each GPU. Default: 200.", "W")] = None,
     pue: Annotated[Number, _in(BUDGET, "Multiplies all power, for cooling. Default: 1.", "N")] = None,
-    count_cap: Annotated[bool, _in(BUDGET, "Count a GPU's cap, not its mean draw.", None, "--count-cap")] = False,
+    count_cap: Annotated[
+        bool, _in(BUDGET, "Count a GPU's cap (the default), or only its mean draw.", None, "--count-cap/--count-mean")
+    ] = True,
     goal: Annotated[
         Text, _in(SEARCH, "time (the default), energy, throughput or efficiency (per watt).", "GOAL")
     ] = None,

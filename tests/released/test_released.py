@@ -15,7 +15,10 @@ from powertrip_lib.experiments.parameters import Parameters
 from tests.released.surface import surface
 
 HERE = Path(__file__).parent
-CHANGED = {}
+CHANGED = {
+    "powertrip_lib.sweep(site_counts)": "None",
+    "powertrip tune --count-cap": {"default": True, "repeats": False},
+}
 """Promises that were broken on purpose, with what each is now ("gone" if so). Each has its step in CHANGELOG.md."""
 # A store's keys hold torch's version, so this process is told that it has the one that the store was made with.
 UNDER_RELEASED_TORCH = """

@@ -56,13 +56,17 @@ def _curves(profile: Profile) -> list[str]:
 
 
 def _power(limits: Limits, way: pd.Series) -> list[str]:
-    counted = "cap" if limits.count_cap else "mean draw"
+    cap_w = way.get("cap_w", np.nan)
+    counted = "cap" if limits.count_cap and pd.notna(cap_w) else "mean draw"
     said = [
         f"The budget counts each GPU's {counted} and {limits.host_power_w:g} W of host (host_power_w), at a PUE of "
         f"{limits.pue:g}. A GPU draws as much while it waits for others as while it computes."
     ]
-    if (peak_w := way.gpus * (way.get("cap_w", 0) + limits.host_power_w) * limits.pue) > limits.budget * (1 + 1e-9):
-        said.append(f"At their caps the GPUs and hosts could draw {peak_w:,.0f} W. For a hard limit, add --count-cap.")
+    peak_w = way.gpus * (cap_w + limits.host_power_w) * limits.pue
+    if pd.isna(cap_w):
+        said.append("A locked clock has no cap to count, and its peaks were not measured. Leave room for them.")
+    elif peak_w > limits.budget * (1 + 1e-9):
+        said.append(f"At their caps the GPUs and hosts could draw {peak_w:,.0f} W, which --count-mean allows.")
     if (jobs := int(limits.budget / way.power_w)) > 1:
         said.append(f"The choice uses {way.power_w / limits.budget:.2%} of the budget, which holds {jobs:,} such jobs.")
     return said

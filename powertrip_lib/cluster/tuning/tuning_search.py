@@ -27,7 +27,7 @@ class Limits(Settings):
     budget: Annotated[float, Field(gt=0, le=1e11), BeforeValidator(POWER.parse)]
     host_power_w: HostPower = HOST_POWER_W
     pue: Annotated[Positive, Field(ge=1, le=5)] = 1
-    count_cap: bool = False
+    count_cap: bool = True
     max_gpus: Annotated[Count, Field(le=10**9)] | None = None
     max_accumulation: Annotated[Count, Field(le=64)] = 8
     global_batch: Annotated[Count, Field(le=10**12)] | None = None
@@ -49,8 +49,6 @@ class Search:
     def ways(self) -> pd.DataFrame:
         """The ways that are best for a goal or on the frontier, among those of their variant."""
         profile, limits = self.profile, self.limits
-        if limits.count_cap and any(one.curve.knob != "cap" for one in profile.variants):
-            raise InputError(f"count_cap needs caps, and {profile.name} sets frequencies; leave it out.")
         if limits.global_batch and not all(one.batch for one in profile.variants):
             raise InputError(f"global_batch needs a batch size, and {profile.name} gives none; leave it out.")
         if parts := [part for one in profile.variants if len(part := self._ways_of(one))]:
@@ -75,7 +73,9 @@ class Search:
     def _needed_w(self, variant: Variant) -> np.ndarray:
         """What one copy counts against the budget, at each setting."""
         settings = variant.curve.settings
-        gpu_w = np.maximum(variant.curve.power_w(settings), settings * self.limits.count_cap)
+        gpu_w = variant.curve.power_w(settings)
+        if self.limits.count_cap and variant.curve.knob == "cap":
+            gpu_w = np.maximum(gpu_w, settings)
         return variant.gpus * (gpu_w + self.limits.host_power_w) * self.limits.pue
 
     def _copies(self, variant: Variant, fitting: np.ndarray, passes: np.ndarray) -> np.ndarray:

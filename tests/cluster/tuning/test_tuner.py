@@ -58,7 +58,7 @@ def test_with_power_to_spare_the_gpus_that_are_owned_run_uncapped(write):
 
 def test_a_hard_limit_counts_the_cap(write):
     table = write("cap,time,power\n200,1,150\n")
-    soft, hard = tune(table, 600, host_power_w=0), tune(table, 600, host_power_w=0, count_cap=True)
+    soft, hard = tune(table, 600, host_power_w=0, count_cap=False), tune(table, 600, host_power_w=0)
     assert (soft.best.gpus, hard.best.gpus) == (4, 3)
     assert ["could draw 800 W" in " ".join(one.assumptions) for one in (soft, hard)] == [True, False]
 
@@ -229,3 +229,11 @@ def test_the_notebook_runs_without_data(tmp_path, monkeypatch):
     outputs = [output.get("data", {}) for cell in done.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in data for data in outputs) == 7
     assert "At half power and 150 W of host" in outputs[-1]["text/markdown"]
+
+
+@pytest.mark.parametrize("name", ["resnet50-a40", "bert-squad-v100"])
+@pytest.mark.parametrize("budget_w", [900, 5000, 7777])
+def test_no_choice_could_draw_more_than_the_budget(name, budget_w, invoke):
+    answer = json.loads(invoke("tune", name, "--budget", budget_w, "--pue=1.2", "--host-power-w=150", "--json").stdout)
+    ways = [*answer["choices"].values(), *answer["frontier"]]
+    assert max(way["gpus"] * (way["cap_w"] + 150) * 1.2 for way in ways) <= budget_w
