@@ -15,7 +15,10 @@ from functools import cache
 from importlib.metadata import files
 from pathlib import Path
 
+import psutil
+
 from powertrip_lib.base.files import write_text
+from powertrip_lib.base.worker_pool import KILLED
 from powertrip_lib.flower import process_reaper
 from powertrip_lib.flower.link_shaping import LOOPBACK
 
@@ -25,6 +28,7 @@ QUIET = {
     "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
 }
 START_S, STOP_S = 180, 20
+LAST_WORDS_S = 5  # for the error of a program that has ended to reach the log
 
 
 def flower_environment() -> dict[str, str]:
@@ -42,6 +46,7 @@ class Processes:
             logs.mkdir(parents=True, exist_ok=True)
         self.logs, self.mark = logs, os.environ.get(process_reaper.MARK, "") + uuid.uuid4().hex  # marks nest
         self._started: dict[str, subprocess.Popen[bytes]] = {}
+        self._followed: dict[str, _Descendant] = {}
         self._environment = os.environ | flower_environment() | environment
         watch = [sys.executable, "-P", process_reaper.__file__, self.mark]
         self._reaper = subprocess.Popen(watch, stdin=subprocess.PIPE, start_new_session=True)
@@ -56,8 +61,15 @@ class Processes:
             )
 
     def running(self, name: str) -> bool:
-        """Whether it has not ended."""
-        return self._started[name].poll() is None
+        """Whether it has not ended, nor lost the program that it `follows`."""
+        return self._started[name].poll() is None and not self._has_lost(name)
+
+    def follows(self, name: str, program: str, under: str) -> None:
+        """`name` only reports on a program that `under` will start, and is slow to see it die."""
+        self._followed[name] = _Descendant(self._started[under].pid, program)
+
+    def _has_lost(self, name: str) -> bool:
+        return name in self._followed and self._followed[name].gone_s() > LAST_WORDS_S
 
     def wait_for_port(self, name: str, port: int) -> None:
         """Wait until it listens."""
@@ -74,8 +86,10 @@ class Processes:
         assert self.logs
         path = self.logs / f"{name}.log"
         lines = path.read_text(encoding="utf-8", errors="replace").strip().splitlines()
-        telling = [line for line in lines if re.match(r"[\w.]+Error: ", line)][-1:] or lines[-6:]
-        return OSError("\n".join([f"Flower's {name} stopped. From {path}:", *telling]))
+        errors = [line for line in lines if re.match(r"[\w.]+Error: ", line)]
+        if not errors and self._started[name].poll() is None and self._has_lost(name):
+            return OSError(f"The aggregator {KILLED}.\nIts finished rounds are kept, so the same command resumes.")
+        return OSError("\n".join([f"Flower's {name} stopped. From {path}:", *(errors[-1:] or lines[-6:])]))
 
     def stop(self, name: str) -> None:
         """Ask it to end, and give it a while to."""
@@ -95,6 +109,28 @@ class Processes:
         for process in self._started.values():
             process.kill()
             process.wait()
+
+
+class _Descendant:
+    """A program that a process is expected to start."""
+
+    def __init__(self, ancestor: int, program: str) -> None:
+        self.ancestor, self.program = ancestor, program
+        self._found: psutil.Process | None = None
+        self._last_seen = time.monotonic()
+
+    def gone_s(self) -> float:
+        """How long ago it was last seen alive; 0 while it lives, and before it has started."""
+        with suppress(psutil.Error):
+            if not self._found:
+                family = psutil.Process(self.ancestor).children(recursive=True)
+                self._found = next(filter(self._is_it, family), None)
+            if self._found and self._found.is_running() and self._found.status() != psutil.STATUS_ZOMBIE:
+                self._last_seen = time.monotonic()
+        return time.monotonic() - self._last_seen if self._found else 0
+
+    def _is_it(self, process: psutil.Process) -> bool:
+        return any(Path(word).stem == self.program for word in process.cmdline()[:2])
 
 
 def free_ports(count: int) -> list[int]:

@@ -73,6 +73,7 @@ class Fleet(ExitStack):
         """`flwr run`, as the process "run", which ends with the ServerApp."""
         path = write_toml(self._home / f"run-{time.monotonic_ns()}.toml", config)
         self.processes.start("run", "flwr", "run", PROJECT / "flower_app", "own", "--run-config", path, "--stream")
+        self.processes.follows("run", "flwr-serverapp", under="superlink")
 
     def _power_file(self, site: int) -> Path:
         return self._home / f"power-{site}.txt"

@@ -114,12 +114,27 @@ def faulty_app(tmp_path, monkeypatch):
     return "faulty_app"
 
 
-def kill_aggregator(fleet):
+def kill_server_app(fleet):
     for process in process_reaper.marked(fleet.processes.mark):
         with suppress(psutil.NoSuchProcess):
             if any(word.endswith("flwr-serverapp") for word in process.cmdline()):
                 process.kill()
+
+
+def kill_aggregator(fleet):
+    kill_server_app(fleet)
     fleet.processes.kill("run")
+
+
+@pytest.mark.slow
+def test_a_killed_aggregator_is_noticed_before_flower_does_and_named(tmp_path):
+    scenario, out = Scenario(site_count=1, update_size="1 MB", max_rounds=999, **SMALL), tmp_path / "out"
+    world, config = prepared(scenario, "all", out, **{"min-sites": 1})
+    with Fleet(world, tmp_path / "logs") as fleet:
+        fleet.start_run(config)
+        fleet.start_site(0)
+        with pytest.raises(OSError, match=r"^The aggregator was killed, most often for lack of memory.\n.*resumes.$"):
+            watch(fleet, out, lambda progress: progress.rounds and kill_server_app(fleet))
 
 
 @pytest.mark.slow
