@@ -49,10 +49,14 @@ def write_text(path: Path, text: str) -> None:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write a table atomically, gzipped if its name says so. Text that a spreadsheet would run gets a quote."""
-    inert = table.map(lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell)
+    inert = table.map(_inert).rename(columns=_inert)
     raw = inert.to_csv(index=False, lineterminator="\n", float_format="%.10g").encode()
     with atomic(path) as partial:
         partial.write_bytes(gzip.compress(raw, mtime=0) if path.suffix == ".gz" else raw)
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

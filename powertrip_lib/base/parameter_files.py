@@ -111,6 +111,8 @@ def read_profile(name: str) -> dict[str, Any]:
 def read_parameters(path: Path) -> dict[str, Any]:
     """The keys of a scenario file or a profile."""
     values = read_yaml(path)
+    if not values:
+        raise InputError(f"{path} is empty. Write lines such as 'update_size: 1.5 GB' in it, or leave it out.")
     for key in PATH_KEYS:
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from powertrip_lib.base.files import file_hash, write_csv, write_text
+from powertrip_lib.base.files import atomic, file_hash, write_csv, write_text
 
 DPI = 130
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"} | {
@@ -28,13 +28,15 @@ def keep_figure(figure: Figure, table: pd.DataFrame, stem: Path) -> bytes:
     plt.close(figure)
     write_csv(Path(f"{stem}.csv"), table)
     figure.savefig(drawn := io.BytesIO(), format="png", dpi=DPI, pil_kwargs={"compress_level": 0})
-    figure.savefig(f"{stem}.pdf")  # on the stage, which no reader sees before it is whole
+    with atomic(Path(f"{stem}.pdf")) as partial:
+        figure.savefig(partial, format="pdf")
     about = PngInfo()
     about.add_text("Title", figure.get_suptitle())
     about.add_text("Description", figure.get_supxlabel())
     about.add_text("Source", file_hash(Path(f"{stem}.csv")))
     small = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)  # a third of the bytes
-    small.save(f"{stem}.png", pnginfo=about)
+    with atomic(Path(f"{stem}.png")) as partial:
+        small.save(partial, format="png", pnginfo=about)
     return Path(f"{stem}.png").read_bytes()
 
 

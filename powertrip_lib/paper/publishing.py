@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from powertrip_lib.base.errors import InputError
-from powertrip_lib.base.files import digest, write_text
+from powertrip_lib.base.files import atomic, digest, write_text
 from powertrip_lib.paper import incoming_files
 from powertrip_lib.paper.figures_report import report
 from powertrip_lib.paper.manifest import read_manifest, update_manifest
@@ -30,7 +30,7 @@ def publish(stage: Path, folder: Path) -> None:
         incoming_files.move_in(folder)  # what a computer that went down has left
         shutil.rmtree(partial := folder / ".incoming.partial", ignore_errors=True)
         try:
-            shutil.copytree(stage, partial, ignore=shutil.ignore_patterns(".*"))
+            _copy(stage, partial)
             _complete(partial, folder)
             partial.rename(folder / incoming_files.INCOMING)
         finally:
@@ -38,6 +38,15 @@ def publish(stage: Path, folder: Path) -> None:
         mover = [sys.executable, "-I", "-S", incoming_files.__file__, str(folder)]
         subprocess.Popen(mover, start_new_session=True, stderr=subprocess.DEVNULL).wait()  # outlives even a kill -9
         incoming_files.move_in(folder)  # if that failed, this says why
+
+
+def _copy(stage: Path, to: Path) -> None:
+    """All but the hidden files. The first that cannot be written ends it, with the cause."""
+    for path in stage.rglob("*"):
+        name = path.relative_to(stage)
+        if path.is_file() and not any(part.startswith(".") for part in name.parts):
+            with atomic(to / name) as copy:
+                shutil.copyfile(path, copy)
 
 
 def _complete(incoming: Path, folder: Path) -> None:

@@ -15,8 +15,8 @@ def test_an_interrupted_write_leaves_the_old_file_and_no_litter(tmp_path):
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text(tmp_path):
-    write_csv(tmp_path / "t.csv", pd.DataFrame({"site": ["=1+1", "a"], "x": [-1.5, 2]}))
-    assert (tmp_path / "t.csv").read_text() == "site,x\n'=1+1,-1.5\na,2\n"
+    write_csv(tmp_path / "t.csv", pd.DataFrame({"site": ["=1+1", "a"], "@x": [-1.5, 2]}))
+    assert (tmp_path / "t.csv").read_text() == "site,'@x\n'=1+1,-1.5\na,2\n"
 
 
 @pytest.mark.parametrize(

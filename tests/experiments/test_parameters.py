@@ -112,3 +112,9 @@ def test_every_count_and_size_has_a_limit(key, huge):
 def test_work_that_would_not_end_is_refused(changes):
     with pytest.raises(InputError, match=r"(less than or equal to|limit of) 1[0,]+"):
         Scenario(**changes)
+
+
+@pytest.mark.parametrize("text", ["", " \n\n", "# update_size: 2 GB\n", "---\n", "{}", "null"])
+def test_an_empty_file_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match=r"s\.yaml is empty"):
+        load(tmp_path, text)

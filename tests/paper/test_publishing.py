@@ -1,5 +1,6 @@
 """A figures folder is as it was, or complete."""
 
+import errno
 import os
 import shutil
 import signal
@@ -92,4 +93,16 @@ def test_a_folder_in_the_way_changes_nothing(tmp_path):
     before = contents(tmp_path)
     with pytest.raises(InputError, match="in the way"):
         study_with(tmp_path, "a", one=2, two=2).save()
+    assert contents(tmp_path) == before
+
+
+def test_a_full_disk_is_told_in_one_line_and_leaves_the_folder_as_it_was(tmp_path, monkeypatch):
+    def full(source, target):
+        raise OSError(errno.ENOSPC, "No space left on device", str(source), None, str(target))
+
+    study_with(tmp_path, "one", a=1).save()
+    before, study = contents(tmp_path), study_with(tmp_path, "one", a=2, b=3)
+    monkeypatch.setattr(shutil, "copyfile", full)
+    with pytest.raises(OSError, match=r"^\[Errno 28\] Cannot write \S+: No space left on device. Free some [a-z ,]+.$"):
+        study.save()
     assert contents(tmp_path) == before
