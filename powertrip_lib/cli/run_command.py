@@ -25,6 +25,7 @@ def run(
     policy: shared_options.Policies = None,
     seed: shared_options.Seeds = None,
     settings: shared_options.Changes = None,
+    by: shared_options.By = "time",
     jobs: shared_options.Jobs = None,
     scheduler: shared_options.Scheduler = None,
     save: Annotated[Path | None, Option(metavar="DIR", help="Write the trained model of one run here.")] = None,
@@ -33,14 +34,14 @@ def run(
     """Train with some policies and compare their time-to-accuracy."""
     flags = {"policies": policy, "seeds": seed, "jobs": jobs, "scheduler": scheduler}
     given = shared_options.run_parameters(file, profile, settings, **flags)
-    plan = Sweep(given.scenario, {}, given.policies, given.seeds, given.site_counts)
+    plan = Sweep(given.scenario, {}, given.policies, given.seeds, given.chosen_site_counts())
     if save and len(plan.policies) * len(plan.seeds) > 1:
         raise InputError("--save keeps the model of one run; give one --policy and one --seed.")
     if save and given.scheduler:
         raise InputError("--save trains on this computer, which needs the weights; leave out the scheduler.")
     check_folder("--save", save)
     runner = Runner(given.jobs, given.scheduler)
-    todo = plan.jobs(plan.search(training_source(runner)))
+    todo = plan.jobs(plan.search(training_source(runner), by))
     runs = [runner.run_and_save(todo[0], save)] if save else runner.runs(todo)
     if save:
         print(f"The model is in {save}.", file=sys.stderr)
@@ -53,7 +54,7 @@ def run(
     else:
         run_of = dict(zip(todo, runs, strict=True))
         table = plan.table(lambda jobs: [rounds_table(run_of[job]) for job in jobs], todo)
-        print_table(readable_summary(table), describe(given.scenario, given.seeds))
+        print_table(readable_summary(table, by), describe(given.scenario, given.seeds))
         if measured := [run.gpu_energy_j for run in runs if run.gpu_energy_j is not None]:
             print(f"The GPU used {sum(measured) / 3600:.3g} Wh to train {len(measured)} of these runs.")
         if len(costs[0]):

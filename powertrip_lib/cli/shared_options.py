@@ -17,6 +17,7 @@ Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=
 Jobs = Annotated[int | None, Option(help="Processes to train in. Default: one a core, as memory allows.")]
 Scheduler = Annotated[str | None, Option(metavar="tcp://HOST:PORT", help="Train on a Dask cluster.")]
 CsvFile = Annotated[Path | None, Option(dir_okay=False, help="Also write the full table to this CSV file.")]
+By = Annotated[str, Option(metavar="MEASURE", help="Compare by time, energy, money or carbon.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what it would cost, and train nothing.")]
 Text = str | None
 Whole = int | None

@@ -13,6 +13,7 @@ from powertrip_lib.base.files import write_csv
 from powertrip_lib.base.parameter_files import parse_settings
 from powertrip_lib.cli import shared_options
 from powertrip_lib.cli.terminal_output import check_folder, print_table
+from powertrip_lib.experiments.measures import as_measure
 from powertrip_lib.experiments.parameters import Parameters
 from powertrip_lib.experiments.result_wording import readable_summary
 from powertrip_lib.experiments.runner import Runner
@@ -27,6 +28,7 @@ def sweep(
     policy: shared_options.Policies = None,
     seed: shared_options.Seeds = None,
     settings: shared_options.Changes = None,
+    by: shared_options.By = "time",
     out: shared_options.CsvFile = None,
     jobs: shared_options.Jobs = None,
     scheduler: shared_options.Scheduler = None,
@@ -40,8 +42,9 @@ def sweep(
         raise InputError(f"{key} is given both by --grid and by --set; keep one.")
     given = _somewhere(values, lambda more: shared_options.run_parameters(file, profile, [*settings, *more], **flags))
     check_folder("--out", out and out.parent)
-    plan = Sweep(given.scenario, values, given.policies, given.seeds, given.site_counts)
+    plan = Sweep(given.scenario, values, given.policies, given.seeds, given.chosen_site_counts())
     share = _share(shard, plan) if shard else None
+    as_measure(by)
     runner = Runner(given.jobs, given.scheduler)
     if dry_run:
         print(estimate_sweeps([plan], runner, share))
@@ -50,10 +53,10 @@ def sweep(
     if todo == []:
         print(f"Share {shard} holds no run.", file=sys.stderr)
         return
-    table = plan.table(training_source(runner), todo)
+    table = plan.table(training_source(runner), todo, by)
     if out:
         write_csv(out, table)
-    print_table(readable_summary(table))
+    print_table(readable_summary(table, by))
     print(f"Trained {runner.trained} runs; the rest came from the store.", file=sys.stderr)
 
 

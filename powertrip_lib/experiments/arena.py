@@ -18,7 +18,7 @@ from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.workloads.data_loading import at_hand
 from powertrip_lib.experiments.hindsight import BUFFERS, REFERENCES, searches, walk
 from powertrip_lib.experiments.runner import Runner
-from powertrip_lib.experiments.statistics import bound_of, interval, merit, outcomes
+from powertrip_lib.experiments.statistics import UNKNOWN, bound_of, diverged, interval, merit, outcomes
 from powertrip_lib.experiments.sweep import Source, Sweep, training_source
 
 CROSSINGS = {"first": 1, "held": 3}  # rounds in a row at or above the target
@@ -105,6 +105,7 @@ def standings(results: pd.DataFrame) -> pd.DataFrame:
 
     A row for each scenario, one for the geometric mean over them, and the worst scenario's row again.
     `bound` says of the *saving*, as in `paired`, what the runs that missed make of it.
+    A run that diverged leaves no ratio.
 
     >>> results = pd.DataFrame({"policy": ["static", "mine"], "time_s": [100, 80]})
     >>> standings(results.assign(crossing="first", scenario="a", seed=0, reached=True, setting="")).ratio.tolist()
@@ -117,13 +118,15 @@ def standings(results: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (crossing, policy), own in both.groupby(["crossing", "policy"], sort=False):
         by_scenario = [_ratio(name, part) for name, part in own.groupby("scenario", sort=False)]
-        worst = max(by_scenario, key=lambda row: row["ratio"]) | {"scenario": WORST}
+        worst = max(by_scenario, key=lambda row: np.nan_to_num(row["ratio"], nan=np.inf)) | {"scenario": WORST}
         rows += [{"crossing": crossing, "policy": policy} | row for row in (*by_scenario, _ratio(OVERALL, own), worst)]
     return pd.DataFrame(rows)
 
 
 def _ratio(scenario: str, runs: pd.DataFrame) -> dict[str, Any]:
     by_seed = np.log(runs.time_s / runs.time_s_base).groupby(runs.seed).mean()
-    ratio, low, high = map(math.exp, interval(by_seed))
+    blew_up = diverged(runs).any()
+    ratio, low, high = map(math.exp, UNKNOWN if blew_up else interval(by_seed))
+    bound = "diverged" if blew_up else bound_of(runs.reached, runs.reached_base)
     row = {"scenario": scenario, "ratio": round(ratio, 10), "low": low, "high": high}
-    return row | {"bound": bound_of(runs.reached, runs.reached_base), "missed": int((~runs.reached).sum())}
+    return row | {"bound": bound, "missed": int((~runs.reached).sum())}

@@ -14,9 +14,9 @@ from powertrip_lib.core.protocols import as_protocol
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.world.delay import delay_s
 from powertrip_lib.core.world.update_size import update_bytes
+from powertrip_lib.experiments.site_counts import SMALL_FLEET, fleet_size, whole_range
 from powertrip_lib.experiments.statistics import merit, outcomes
 
-KS = (2, 3, 5, 7, 10, 15, 20, 25, 30, 40, 50, 70, 100)
 DEADLINES = tuple(1.1 * 1.2**step for step in range(13))  # times what a near site at full power needs
 STEPS = (1, 2, 3, 5, 10, 20, 40)
 IN_STEP = ("overlap", "synchronous", "deadline:share=0.8", "deadline:share=0.6", "deadline:share=0.4")
@@ -27,11 +27,12 @@ REFERENCES = ("fedbuff", "best_fixed")
 
 @dataclass(frozen=True)
 class Axis:
-    """One setting's values in rising order, and where among them to start."""
+    """One setting's values in rising order, and where among them to start. With `every`, all are tried."""
 
     key: str
     values: Sequence[Any]
     start: int
+    every: bool = False
 
 
 def searches(entrant: Policy | str, scenario: Scenario, tune_steps: bool) -> list[list[Axis]]:
@@ -41,7 +42,11 @@ def searches(entrant: Policy | str, scenario: Scenario, tune_steps: bool) -> lis
     steps, k = axes_of(Static(), scenario, tune_steps=True)
     steps = replace(steps, start=min(bisect_left(STEPS, scenario.local_steps), len(STEPS) - 1))
     in_step = [steps, k, Axis("protocol", IN_STEP, IN_STEP.index("synchronous"))]
-    buffered = [steps, replace(k, start=k.start + 1), Axis("protocol", BUFFERS, BUFFERS.index("buffered:size=5"))]
+    buffered = [
+        steps,
+        replace(k, start=min(k.start + 1, len(k.values) - 1)),
+        Axis("protocol", BUFFERS, BUFFERS.index("buffered:size=5")),
+    ]
     return [in_step] * (entrant == "best_fixed") + [buffered] * (not scenario.ends_together)
 
 
@@ -49,7 +54,9 @@ def axes_of(policy: Policy, scenario: Scenario, tune_steps: bool) -> list[Axis]:
     """What is left open: a k, or FedCS's deadline, that was not given, and the local steps if asked."""
     axes = [Axis("local_steps", STEPS, STEPS.index(5))] if tune_steps else []
     if isinstance(policy, FixedCount) and policy.k is None:
-        axes.append(Axis("k", KS, KS.index(50 if scenario.round_time == "mean_power" else 15)))
+        fleet = fleet_size(scenario)
+        counts, share = whole_range(fleet), 0.5 if scenario.round_time == "mean_power" else 0.15
+        axes.append(Axis("k", counts, bisect_left(counts, round(share * fleet)), every=fleet <= SMALL_FLEET))
     if isinstance(policy, FedCS) and policy.deadline is None:
         sending_s = float(delay_s(0, scenario.bandwidth, update_bytes(scenario)))
         near_s = as_protocol(scenario.protocol).site_s(scenario.compute_time, sending_s)
@@ -64,8 +71,9 @@ def walk(axes: Sequence[Axis], rounds_at: Callable[[dict[str, Any]], pd.DataFram
     setting misses the target on some seed, ever larger values are tried.
     """
     tried: dict[tuple[int, ...], pd.DataFrame] = {}
-    merits: dict[tuple[int, ...], tuple[float, float]] = {}
+    merits: dict[tuple[int, ...], tuple[float, ...]] = {}
     best, reach = tuple(axis.start for axis in axes), 2 if len(axes) == 1 else 1
+    longest = max((len(axis.values) for axis in axes), default=0)
     untried = list(dict.fromkeys([best, *_neighbours(best, axes, reach, reach)]))
     while untried:
         for point in untried:
@@ -74,12 +82,13 @@ def walk(axes: Sequence[Axis], rounds_at: Callable[[dict[str, Any]], pd.DataFram
         best = min(merits, key=merits.__getitem__)
         untried = [point for point in _neighbours(best, axes, reach, reach) if point not in tried]
         if not untried and merits[best][0] > 0:
-            larger = (point for point in _neighbours(best, axes, 0, len(KS)) if point not in tried)
+            larger = (point for point in _neighbours(best, axes, 0, longest) if point not in tried)
             untried = sorted(larger, key=sum)[:1]
     return list(tried.values())
 
 
 def _neighbours(point: tuple[int, ...], axes: Sequence[Axis], down: int, up: int) -> Iterator[tuple[int, ...]]:
     for number, (at, axis) in enumerate(zip(point, axes, strict=True)):
-        for near in range(max(at - down, 0), min(at + up + 1, len(axis.values))):
+        places = range(len(axis.values))
+        for near in places if axis.every else places[max(at - down, 0) : at + up + 1]:
             yield (*point[:number], near, *point[number + 1 :])

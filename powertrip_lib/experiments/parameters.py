@@ -23,8 +23,8 @@ from powertrip_lib.base.user_code import origin
 from powertrip_lib.core.policies import as_policy
 from powertrip_lib.core.scenario import MAX_SITES, Rounds, Scenario, WorkloadName
 from powertrip_lib.core.workloads.own_workload import Workload
-from powertrip_lib.experiments.sweep import SITE_COUNTS
 
+SITE_COUNTS = (10, 20, 30, 50, 70, 100)
 _AS_LIST = BeforeValidator(lambda given: given if isinstance(given, list | tuple | range) else [given])
 _ONCE_EACH = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
 _RISING = AfterValidator(lambda values: tuple(sorted(set(values))))
@@ -66,6 +66,10 @@ class Parameters(Settings):
     language_model: bool = False
     records: Path | None = None
     out: Path | None = None
+
+    def chosen_site_counts(self) -> tuple[int, ...] | None:
+        """`site_counts` if the user set them. A profile's own were made for its figures, and for no other fleet."""
+        return None if self.site_counts == load_parameters(self.profile).site_counts else self.site_counts
 
     def values(self) -> dict[str, Any]:
         """The keys that decide the results, as a file would give them."""

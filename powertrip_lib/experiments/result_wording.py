@@ -7,6 +7,7 @@ import pandas as pd
 
 from powertrip_lib.base.units import DURATION, RATE, SIZE
 from powertrip_lib.core.scenario import TRACE_SOURCES, Scenario
+from powertrip_lib.experiments.measures import MEASURES, Measure, as_measure
 from powertrip_lib.experiments.statistics import settings_of, summarise
 from powertrip_lib.sites.google_power import traces
 from powertrip_lib.sites.wind_and_solar import farms
@@ -53,14 +54,23 @@ def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None)
     return "; ".join(filter(None, parts)) + "."
 
 
-def readable_summary(runs: pd.DataFrame) -> pd.DataFrame:
-    """`summarise` as text, to show to a person."""
+def readable_summary(runs: pd.DataFrame, by: str = "time") -> pd.DataFrame:
+    """`summarise` as text, to show to a person. A cost that it is `by` stands beside the time."""
+    measure = as_measure(by)
+    costs = [] if by == "time" else [_mean_text(row, measure) for row in summarise(runs, by).to_dict("records")]
+    table = _readable_times(runs)
+    if costs:
+        table.insert(list(table).index("rounds"), f"{by} to the target", costs)
+    return table
+
+
+def _readable_times(runs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {key: setting_text(key, row[key]) for key in settings_of(runs)}
         | {
             "policy": row["policy"],
             "reached": f"{row['reached']} of {row['seeds']}" + f", {row['diverged']} diverged" * bool(row["diverged"]),
-            time_name(row): _time_text(row),
+            time_name(row): _mean_text(row, MEASURES["time"]),
             "rounds": f"{row['rounds']:.1f}",
             "last k": f"{row['k']:.0f}",
             "accuracy": f"{row['accuracy']:.1%}",
@@ -75,11 +85,14 @@ def time_name(each: Container[str]) -> str:
     return "time-to-target" if "loss" in each else "time-to-accuracy"
 
 
-def _time_text(row: dict) -> str:
+def _mean_text(row: dict, measure: Measure) -> str:
+    mean, high = row[measure.named("mean")], row[measure.named("high")]
+    if row["diverged"]:
+        return "diverged"
     if row["lower_bound"]:
-        return f"over {row['mean_s']:,.0f} s"
-    spread = "" if math.isnan(row["high_s"]) else f" ± {row['high_s'] - row['mean_s']:,.0f}"
-    return f"{row['mean_s']:,.0f}{spread} s"
+        return f"{'over' if mean >= 0 else 'so far'} {measure.number(mean)} {measure.unit}"
+    spread = "" if math.isnan(high) else f" ± {measure.number(high - mean)}"
+    return f"{measure.number(mean)}{spread} {measure.unit}"
 
 
 def less_or_more(saving: float) -> str:
@@ -93,6 +106,8 @@ def saving_text(row: pd.Series) -> str:
     >>> saving_text(pd.Series({"saving": 0.12, "saving_low": -0.03, "saving_high": 0.25, "bound": "exact"}))
     '12% less time (95% interval: 3% more to 25% less, so these seeds cannot tell the two apart)'
     """
+    if row.bound == "diverged":
+        return "no saving, as it diverged"
     ends = " to ".join(map(less_or_more, (row.saving_low, row.saving_high)))
     alike = ", so these seeds cannot tell the two apart" * bool(row.saving_low < 0 < row.saving_high)
     notes = [] if math.isnan(row.saving_low) else [f"95% interval: {ends}{alike}"]
@@ -104,6 +119,8 @@ def readable_standings(standings: pd.DataFrame, crossing: str) -> pd.DataFrame:
     """The arena's `standings` as text, a row a scenario and a column a policy."""
 
     def cell(row: pd.Series) -> str:
+        if row.bound == "diverged":
+            return "diverged"
         ends = "" if math.isnan(row.low) else f" ({row.low:.2f} to {row.high:.2f})"
         sign = {"exact": "", "at most": "over ", "at least": "under ", "unknown": "? "}[row.bound]
         return f"{sign}{row.ratio:.2f}{ends}" + f", {row.missed} not reached" * bool(row.missed)

@@ -1,7 +1,7 @@
 """From rounds to runs, to means over seeds, to paired comparisons. Intervals are Student's t at 95%.
 
-A run that misses its target is never dropped. It counts with the time that it had used, so a mean that
-includes it is a lower bound.
+A run that misses its target is never dropped. It counts with what it had used, so a mean that includes it is a
+lower bound. A run that diverged stopped early and would never have arrived, so it earns no saving.
 """
 
 import math
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from powertrip_lib.base.errors import InputError, unknown
 from powertrip_lib.core.simulation import arrival
+from powertrip_lib.experiments.measures import COSTS, as_measure
 
 
 class Interval(NamedTuple):
@@ -21,6 +22,9 @@ class Interval(NamedTuple):
     mean: float
     low: float
     high: float
+
+
+UNKNOWN = Interval(math.nan, math.nan, math.nan)
 
 
 def interval(values: ArrayLike) -> Interval:
@@ -47,6 +51,7 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
 
     `time_s` is the time-to-accuracy if the run `reached` its target, and otherwise the time that it had used.
     `rounds`, `k` and `accuracy` are as of that moment, and so is `loss`, which is kept under a `target_loss`.
+    `energy_kwh`, `cost_usd` and `carbon_kg`, where the rounds have them, are the totals up to that moment.
 
     >>> from powertrip_lib import Scenario, compare
     >>> outcomes(compare(Scenario(max_rounds=2), ["static:k=2"], seeds=[0]))[["rounds", "reached"]]
@@ -61,45 +66,58 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
         limit = runs.target_loss.to_numpy(float, na_value=np.nan)
         accuracy, target = np.where(limit > 0, -runs.loss, accuracy), np.where(limit > 0, -limit, target)
     ends = {}  # the row in which each run arrived, or its last
+    costs = [name for name in COSTS if name in runs]
+    so_far = runs[costs].to_numpy(float, copy=True)
     for rows in runs.groupby(run, sort=False, dropna=False).indices.values():
+        so_far[rows] = so_far[rows].cumsum(axis=0)
         done = arrival(accuracy[rows], target[rows[0]], hold[rows[0]])
         ends[rows[(done or len(rows)) - 1]] = done is not None
     last = runs.iloc[sorted(ends)].assign(reached=[ends[row] for row in sorted(ends)])
+    last = last.assign(**dict(zip(costs, so_far[sorted(ends)].T, strict=True)))
     last = last.assign(status=last.status.mask(last.reached, "reached"))
     last = last.rename(columns={"elapsed_s": "time_s", "round": "rounds"})
-    measures = ["accuracy", "loss"] if "target_loss" in runs else ["accuracy"]
-    return last[[*run, "status", "reached", "time_s", "rounds", "k", *measures]].reset_index(drop=True)
+    scores = ["accuracy", "loss"] if "target_loss" in runs else ["accuracy"]
+    return last[[*run, "status", "reached", "time_s", "rounds", "k", *scores, *costs]].reset_index(drop=True)
 
 
-def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+def summarise(runs: pd.DataFrame, by: str = "time") -> pd.DataFrame:
     """One row a policy and setting: how many `seeds` `reached` the target, and `mean_s` with its interval.
+
+    `by` may also be "energy", "money" or "carbon", which give `mean_kwh`, `mean_usd` or `mean_kg`.
 
     >>> from powertrip_lib import Scenario, compare
     >>> summarise(compare(Scenario(max_rounds=2), ["static:k=2"], seeds=[0]))[["reached", "lower_bound"]]
        reached  lower_bound
     0        0         True
     """
-    each, keys = outcomes(runs), [*settings_of(runs), "policy"]
+    each, keys, measure = outcomes(runs), [*settings_of(runs), "policy"], as_measure(by)
+    measure.check(each)
     rows = []
     for values, group in each.groupby(keys, sort=False, dropna=False):
-        mean_s, low_s, high_s = interval(group.time_s)
+        mean, low, high = interval(group[measure.column])
+        if by != "money":  # a price may be negative
+            low = max(low, 0.0)
         rows.append(
             dict(zip(keys, values, strict=True))
             | {"seeds": len(group), "reached": int(group.reached.sum())}
-            | {"diverged": int((group.status == "diverged").sum()), "lower_bound": not group.reached.all()}
-            | {"mean_s": mean_s, "low_s": max(low_s, 0.0), "high_s": high_s}
+            | {"diverged": int(diverged(group).sum()), "lower_bound": not group.reached.all()}
+            | {measure.named("mean"): mean, measure.named("low"): low, measure.named("high"): high}
             | {"rounds": group.rounds.mean(), "k": group.k.mean(), "accuracy": group.accuracy.mean()}
             | ({"loss": group.loss.mean()} if "loss" in group else {})
         )
     return pd.DataFrame(rows)
 
 
-def paired(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
+def paired(runs: pd.DataFrame, baseline: str, by: str = "time") -> pd.DataFrame:
     """Every other policy against `baseline` (a label, or a name that only one label has), seed by seed.
 
     `saving` is 1 minus the geometric mean of the ratio of times: 0.25 is a quarter less time than the baseline.
     `difference_s` is the policy's time minus the baseline's. `bound` says what runs that missed make of the
     saving: it is "exact", "at least" (the baseline missed), "at most" (the policy missed) or "unknown" (both).
+    If a run of the policy diverged, it is "diverged", and the saving and the difference are NaN.
+
+    `by` may also be "energy", "money" or "carbon", and the difference is then in kWh, USD or kg. Where a run's total
+    is zero or less, as under negative prices, a ratio means nothing: the saving is NaN, and the difference stands.
 
     >>> each = pd.DataFrame({"policy": ["a", "b"], "seed": 0, "reached": True, "time_s": [75.0, 100.0]})
     >>> paired(each, baseline="b")[["policy", "saving", "difference_s", "bound"]]
@@ -112,23 +130,35 @@ def paired(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
         base = only(point, baseline)
         for policy, own in point[point.policy != base.policy.iloc[0]].groupby("policy", sort=False):
             names = {"policy": policy, "baseline": base.policy.iloc[0]}
-            rows.append(dict(zip(settings, values, strict=True)) | names | pair(own, base))
+            rows.append(dict(zip(settings, values, strict=True)) | names | pair(own, base, by))
     return pd.DataFrame(rows)
 
 
-def pair(own: pd.DataFrame, base: pd.DataFrame) -> dict[str, object]:
+def pair(own: pd.DataFrame, base: pd.DataFrame, by: str = "time") -> dict[str, object]:
     """One row of `paired`, from two tables of one run a seed."""
+    measure = as_measure(by)
+    measure.check(pd.concat([own, base]))
     both = own.merge(base, on="seed", suffixes=("", "_base"))
     if not len(both) == len(own) == len(base):
         raise InputError("A paired comparison needs one run of each policy for each of the same seeds.")
-    mean, low, high = (1 - math.exp(end) for end in interval(np.log(both.time_s / both.time_s_base)))
-    difference = interval(both.time_s - both.time_s_base)
+    used, base_used = both[measure.column], both[f"{measure.column}_base"]
     bound = bound_of(both.reached, both.reached_base)
-    return (
-        {"seeds": len(both), "saving": mean, "saving_low": high, "saving_high": low, "bound": bound}
-        | {"difference_s": difference.mean, "difference_low_s": difference.low}
-        | {"difference_high_s": difference.high}
-    )
+    log_ratio, difference = UNKNOWN, interval(used - base_used)
+    if diverged(own).any():
+        bound, difference = "diverged", UNKNOWN
+    elif min(used.min(), base_used.min()) > 0:
+        log_ratio = interval(np.log(used / base_used))
+    elif bound != "exact":  # a run that is paid to draw power would have gained by going on
+        bound = "unknown"
+    saving, saving_high, saving_low = (1 - math.exp(end) for end in log_ratio)
+    row = {"seeds": len(both), "saving": saving, "saving_low": saving_low, "saving_high": saving_high, "bound": bound}
+    names = map(measure.named, ("difference", "difference_low", "difference_high"))
+    return row | dict(zip(names, difference, strict=True))
+
+
+def diverged(each: pd.DataFrame) -> pd.Series:
+    """Which rows of `outcomes` are runs that diverged."""
+    return each.status == "diverged" if "status" in each else pd.Series(False, each.index)
 
 
 def bound_of(reached: pd.Series, baseline_reached: pd.Series) -> str:
@@ -147,20 +177,23 @@ def only(runs: pd.DataFrame, policy: str) -> pd.DataFrame:
     return runs[runs.policy == matching[0]]
 
 
-def merit(each: pd.DataFrame) -> tuple[float, float]:
-    """Less is better, as in Eq. 9: first the share of runs that missed, then the mean time."""
-    return 1 - each.reached.mean(), each.time_s.mean() if each.reached.any() else -each.accuracy.mean()
+def merit(each: pd.DataFrame, by: str = "time") -> tuple[float, float, float]:
+    """Less is better, as in Eq. 9: first the share of runs that missed, then of those that diverged, then the mean."""
+    measure = as_measure(by)
+    measure.check(each)
+    mean = each[measure.column].mean() if each.reached.any() else -each.accuracy.mean()
+    return 1 - each.reached.mean(), diverged(each).mean(), mean
 
 
-def best_first(runs: pd.DataFrame) -> pd.DataFrame:
+def best_first(runs: pd.DataFrame, by: str = "time") -> pd.DataFrame:
     """The rows of `summarise`, in order of `merit`."""
     each = outcomes(runs)
-    merits = [merit(own) for _, own in each.groupby([*settings_of(each), "policy"], sort=False, dropna=False)]
-    return summarise(each).iloc[sorted(range(len(merits)), key=merits.__getitem__)]
+    merits = [merit(own, by) for _, own in each.groupby([*settings_of(each), "policy"], sort=False, dropna=False)]
+    return summarise(each, by).iloc[sorted(range(len(merits)), key=merits.__getitem__)]
 
 
-def best_k(runs: pd.DataFrame) -> int:
-    """k* (Eq. 9) among the static runs of one scenario: the least mean time of a k that always arrives.
+def best_k(runs: pd.DataFrame, by: str = "time") -> int:
+    """k* (Eq. 9) among one scenario's static runs: the k that always arrives with the least mean time, or cost.
 
     If no k always arrives, it is the one that arrives most often; if none ever does, the one that comes closest.
 
@@ -172,5 +205,5 @@ def best_k(runs: pd.DataFrame) -> int:
     static = each[each.policy.str.fullmatch(r"static:k=\d+")]
     if static.empty or static.duplicated(["policy", "seed"]).any():
         raise InputError("k* needs runs of Static(k=...) in one scenario.")
-    label, _ = min(static.groupby("policy", sort=False), key=lambda labelled: merit(labelled[1]))
+    label, _ = min(static.groupby("policy", sort=False), key=lambda labelled: merit(labelled[1], by))
     return int(label.removeprefix("static:k="))

@@ -15,20 +15,26 @@ from powertrip_lib.core.policies.policy import Policy
 from powertrip_lib.core.scenario import Scenario, plain_value
 from powertrip_lib.core.simulation import Run
 from powertrip_lib.experiments.execution import Job
+from powertrip_lib.experiments.measures import COSTS, as_measure, known_costs
 from powertrip_lib.experiments.runner import Runner
+from powertrip_lib.experiments.site_counts import between, beyond, fleet_size, whole_range
 from powertrip_lib.experiments.statistics import best_k
 
-SITE_COUNTS = (10, 20, 30, 50, 70, 100)
 MAX_RUNS = 100_000
 Grid = Mapping[str, Sequence[Any]]
 Source = Callable[[Sequence[Job]], list[pd.DataFrame]]
 """Gives each job's `rounds_table`."""
 
 
+class Unavailable(InputError):
+    """A source that does not train lacks a run."""
+
+
 class Sweep:
     """Every combination of a grid's values, with every policy and seed.
 
-    A policy of k sites that is given no k takes k*, the best of `site_counts` for the static policy (Eq. 9).
+    A policy of k sites that is given no k takes k*, the best k for the static policy (Eq. 9). It is sought over the
+    fleet's whole range, or else among `site_counts`, and past their edge if the best is there.
     """
 
     def __init__(
@@ -37,7 +43,7 @@ class Sweep:
         grid: Grid,
         policies: Iterable[Policy | str],
         seeds: Iterable[int],
-        site_counts: Sequence[int] = SITE_COUNTS,
+        site_counts: Sequence[int] | None = None,
     ) -> None:
         self.keys, self.site_counts = list(grid), site_counts
         self.policies = list(dict.fromkeys(map(as_policy, _listed("policies", policies))))
@@ -51,9 +57,13 @@ class Sweep:
         self.scenarios = list(dict.fromkeys(scenario.replace(**point) for point in points))
 
     def search_jobs(self) -> list[Job]:
-        """The static runs that find k*, if some policy needs it."""
-        counts = self.site_counts if any(map(_needs_k, self.policies)) else ()
-        return [Job(*job) for job in product(self.scenarios, [Static(k=k) for k in counts], self.seeds)]
+        """The static runs with which the search for k* begins, if some policy needs it."""
+        scenarios = self.scenarios if any(map(_needs_k, self.policies)) else []
+        return [job for scenario in scenarios for job in self._static(scenario, self.first_counts(scenario))]
+
+    def first_counts(self, scenario: Scenario) -> Sequence[int]:
+        """The numbers of sites with which the search for k* begins."""
+        return self.site_counts or whole_range(fleet_size(scenario))
 
     def jobs(self, k_of: Mapping[Scenario, int] | None = None) -> list[Job]:
         """The sweep's own runs, given each scenario's k*. Without `k_of`, those that need none."""
@@ -67,25 +77,45 @@ class Sweep:
             if k_of or not _needs_k(policy)
         ]
 
-    def search(self, source: Source) -> dict[Scenario, int]:
+    def search(self, source: Source, by: str = "time") -> dict[Scenario, int]:
         """Each scenario's k*; empty if no policy needs it."""
+        as_measure(by)  # so that a wrong one is an error before any training
         jobs = self.search_jobs()
-        found: dict[Scenario, list[pd.DataFrame]] = {}
+        found: dict[Scenario, dict[Job, pd.DataFrame]] = {}
         for job, rounds in zip(jobs, source(jobs), strict=True):
-            found.setdefault(job.scenario, []).append(labelled(job, rounds))
-        return {scenario: best_k(pd.concat(tables)) for scenario, tables in found.items()}
+            found.setdefault(job.scenario, {})[job] = rounds
+        return {scenario: self._closed_in(scenario, runs, source, by) for scenario, runs in found.items()}
 
-    def table(self, source: Source, jobs: Sequence[Job] | None = None) -> pd.DataFrame:
+    def _closed_in(self, scenario: Scenario, runs: dict[Job, pd.DataFrame], source: Source, by: str) -> int:
+        """k*, from the first runs and as many more as it takes. Records hold a search as far as it once went."""
+        tried, fleet = list(self.first_counts(scenario)), fleet_size(scenario)
+        while True:
+            best = best_k(pd.concat(labelled(job, rounds) for job, rounds in runs.items()), by)
+            counts = beyond(best, tried, fleet) if self.site_counts else between(best, tried)
+            if not counts:
+                return best
+            jobs = self._static(scenario, counts)
+            try:
+                runs |= zip(jobs, source(jobs), strict=True)
+            except Unavailable:
+                return best
+            tried += counts
+
+    def _static(self, scenario: Scenario, counts: Iterable[int]) -> list[Job]:
+        return [Job(scenario, Static(k=k), seed) for k, seed in product(counts, self.seeds)]
+
+    def table(self, source: Source, jobs: Sequence[Job] | None = None, by: str = "time") -> pd.DataFrame:
         """One row a round, of all the runs or of `jobs`."""
-        jobs = list(dict.fromkeys(self.jobs(self.search(source)) if jobs is None else jobs))
+        jobs = list(dict.fromkeys(self.jobs(self.search(source, by)) if jobs is None else jobs))
         tables = [labelled(job, rounds, self.keys) for job, rounds in zip(jobs, source(jobs), strict=True)]
         return pd.concat(tables, ignore_index=True)
 
 
 def rounds_table(run: Run) -> pd.DataFrame:
-    """A run's rounds: `round`, `k`, `seconds`, `accuracy`, `loss`, and how the run ended."""
+    """A run's rounds: `round`, `k`, `seconds`, `accuracy`, `loss`, how the run ended, and the costs that are known."""
     rows = [(n, len(r.sites), r.seconds, r.accuracy, r.loss) for n, r in enumerate(run.rounds, start=1)]
-    return pd.DataFrame(rows, columns=["round", "k", "seconds", "accuracy", "loss"]).assign(status=run.status)
+    table = pd.DataFrame(rows, columns=["round", "k", "seconds", "accuracy", "loss"]).assign(status=run.status)
+    return known_costs(table.assign(**{name: [getattr(past, name, None) for past in run.rounds] for name in COSTS}))
 
 
 def training_source(runner: Runner) -> Source:
@@ -99,7 +129,8 @@ def sweep(
     policies: Iterable[Policy | str],
     seeds: Iterable[int] = (0, 1, 2),
     *,
-    site_counts: Sequence[int] = SITE_COUNTS,
+    site_counts: Sequence[int] | None = None,
+    by: str = "time",
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
@@ -107,7 +138,8 @@ def sweep(
 
     Args:
         grid: values to try for some keys. Each key becomes a column, in SI.
-        site_counts: where k* is searched, for policies that are given no k.
+        site_counts: where to start the search for k*, for policies that are given no k. By default it is everywhere.
+        by: what k* is best in: "time", "energy", "money" or "carbon".
         jobs: processes to use on a CPU; by default one for each core that this process is allowed.
         scheduler: the address of a Dask scheduler to train on instead.
 
@@ -115,7 +147,8 @@ def sweep(
     >>> runs.compute_time.tolist()
     [2.0, 8.0]
     """
-    return Sweep(scenario, grid, policies, seeds, site_counts).table(training_source(Runner(jobs, scheduler)))
+    plan = Sweep(scenario, grid, policies, seeds, site_counts)
+    return plan.table(training_source(Runner(jobs, scheduler)), by=by)
 
 
 def compare(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median_low
 
 import numpy as np
+import pandas as pd
 
 from powertrip_lib.base.units import duration
 from powertrip_lib.core.scenario import Scenario
@@ -15,7 +16,7 @@ from powertrip_lib.core.world.work import Work
 from powertrip_lib.experiments.execution import Job, Untrained
 from powertrip_lib.experiments.local_workers import LocalWorkers
 from powertrip_lib.experiments.runner import Runner
-from powertrip_lib.experiments.sweep import Sweep, training_source
+from powertrip_lib.experiments.sweep import Sweep, Unavailable, rounds_table
 
 PROBE_SITES, PROBE_STEPS = 12, 2
 
@@ -46,10 +47,20 @@ def estimate_sweeps(plans: Sequence[Sweep], runner: Runner, share: slice | None 
 
 
 def _k_of(plan: Sweep, runner: Runner) -> dict[Scenario, int]:
-    """k* where the store has the search for it, and otherwise the middle of the range."""
-    if all(isinstance(runner.replay(job), Run) for job in plan.search_jobs()):
-        return plan.search(training_source(runner))
-    return dict.fromkeys(plan.scenarios, median_low(plan.site_counts))
+    """k* as far as the store has the search for it, and otherwise the middle of the range."""
+
+    def stored(jobs: Sequence[Job]) -> list[pd.DataFrame]:
+        tables = []
+        for job in jobs:
+            if not isinstance(run := runner.replay(job), Run):
+                raise Unavailable
+            tables.append(rounds_table(run))
+        return tables
+
+    try:
+        return plan.search(stored)
+    except Unavailable:
+        return {scenario: median_low(plan.first_counts(scenario)) for scenario in plan.scenarios}
 
 
 def _estimate(jobs: Sequence[Job], runner: Runner) -> Cost:

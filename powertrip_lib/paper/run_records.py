@@ -12,7 +12,8 @@ from powertrip_lib.base.files import write_csv
 from powertrip_lib.core.policies import as_policy
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.experiments.execution import Job
-from powertrip_lib.experiments.sweep import Source
+from powertrip_lib.experiments.measures import known_costs
+from powertrip_lib.experiments.sweep import Source, Unavailable
 
 Key = tuple[str, str, int]
 """A run: its scenario's changes from the default as JSON, its policy's label, and its seed."""
@@ -41,7 +42,8 @@ def read_records(paths: Iterable[Path]) -> dict[Key, pd.DataFrame]:
     for path in paths:
         try:
             table = pd.read_csv(path)
-            runs |= dict(iter(table.drop(columns=KEY_COLUMNS).groupby([table[name] for name in KEY_COLUMNS])))
+            by_run = table.drop(columns=KEY_COLUMNS).groupby([table[name] for name in KEY_COLUMNS])
+            runs |= {key: known_costs(rounds) for key, rounds in by_run}
         except (OSError, EOFError, ValueError, KeyError) as error:
             raise InputError(f"{path} is not a whole file of records ({error}). Restore it.") from None
     return runs
@@ -56,7 +58,9 @@ def recorded_source(path: Path) -> Source:
             return [recorded[key_of(job)] for job in jobs]
         except KeyError as error:
             scenario, policy, seed = error.args[0]
-            raise InputError(f"{path} has no run of {policy}, seed {seed}, in {scenario}. It needs training.") from None
+            raise Unavailable(
+                f"{path} has no run of {policy}, seed {seed}, in {scenario}. It needs training."
+            ) from None
 
     return source
 

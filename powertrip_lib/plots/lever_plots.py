@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from powertrip_lib.experiments.learning_curves import asked_k, over_seeds
+from powertrip_lib.experiments.measures import MEASURES
 from powertrip_lib.experiments.statistics import best_k, summarise
 from powertrip_lib.plots.palette import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED
-from powertrip_lib.plots.plot_style import SITES, axes, band, literal, time_label
+from powertrip_lib.plots.plot_style import SITES, axes, band, literal, measure_label
 
 _COLOURS = (INK, BLUE, GREEN, ORANGE, RED, PINK)
 
@@ -28,7 +29,7 @@ def accuracy_by_lever(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def valley_by_lever(each: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Time-to-accuracy of static runs against k, a line for each lever and a dot for each seed."""
-    ax = axes(ax, SITES, time_label(each), height=4.6)
+    ax = axes(ax, SITES, measure_label(each, MEASURES["time"], "s"), height=4.6)
     levers = each.groupby("lever", sort=False)
     for number, (lever, own) in enumerate(levers):
         colour, summary = _COLOURS[number % len(_COLOURS)], summarise(own)

@@ -11,15 +11,17 @@ import pandas as pd
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 
+from powertrip_lib.experiments.measures import Measure
 from powertrip_lib.experiments.result_wording import time_name
 from powertrip_lib.plots.palette import GREY, INK
 
 SITES = "Number of sites, k"
 
 
-def time_label(each: pd.DataFrame, unit: str = "s") -> str:
-    """The axis of the times in a table of `outcomes`."""
-    return f"{time_name(each).capitalize()} (simulated {unit})"
+def measure_label(each: pd.DataFrame, measure: Measure, unit: str) -> str:
+    """The axis of a measure in a table of `outcomes`."""
+    name = time_name(each) if measure.name == "time" else f"{measure.name} to the target"
+    return f"{name.capitalize()} (simulated {unit})"
 
 
 def axes(ax: Axes | None, x: str = "", y: str = "", height: float = 3.9, grid: Any = "y") -> Axes:

@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from powertrip_lib.experiments.learning_curves import asked_k
-from powertrip_lib.experiments.statistics import best_k, outcomes, summarise
+from powertrip_lib.experiments.measures import as_measure
+from powertrip_lib.experiments.statistics import best_k, diverged, outcomes, summarise
 from powertrip_lib.plots.palette import GREY, INK, ORANGE, RED
-from powertrip_lib.plots.plot_style import SITES, axes, band, paper_line, shades, time_label, whiskers
+from powertrip_lib.plots.plot_style import SITES, axes, band, measure_label, paper_line, shades, whiskers
 
 
 def learning_curves(curves: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -46,26 +47,34 @@ def speed_up(ratios: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def valley(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Time-to-accuracy of static runs against k, with each seed and k*.
+def valley(runs: pd.DataFrame, ax: Axes | None = None, by: str = "time") -> Axes:
+    """Time-to-accuracy of static runs against k, with each seed and k*. `by` is as for `summarise`.
 
     >>> from powertrip_lib import Scenario, compare
     >>> runs = compare(Scenario(max_rounds=2), ["static:k=2", "static:k=3"], seeds=[0])
     >>> valley(runs).get_xticks().tolist()
     [2, 3]
     """
-    each, summary = outcomes(runs), summarise(runs)
-    ends = {"mean_s": "mean", "low_s": "low", "high_s": "high"}
-    summary = summary.assign(k=asked_k(summary)).rename(columns=ends).sort_values("k")
-    ax = axes(ax, SITES, time_label(each))
+    measure = as_measure(by)
+    each, summary = outcomes(runs), measure.plain(summarise(runs, by))
+    summary = summary.assign(k=asked_k(summary)).sort_values("k")
+    summary.loc[summary.diverged > 0, ["mean", "low", "high"]] = float("nan")  # or an early stop would be the bottom
+    ax = axes(ax, SITES, measure_label(each, measure, measure.unit))
     _line(ax, summary)
-    for reached, marker, label in ((True, ".", "one seed"), (False, "^", "not reached: the mean is a lower bound")):
-        if len(part := each[each.reached == reached]):
-            ax.plot(asked_k(part), part.time_s, marker, color=GREY if reached else RED, alpha=0.7, label=label)
+    blew_up = diverged(each)
+    kinds = [
+        (each.reached, ".", GREY, "one seed"),
+        (~each.reached & ~blew_up, "^", RED, "not reached: the mean is a lower bound"),
+        (blew_up, "x", RED, "diverged"),
+    ]
+    for which, marker, colour, label in kinds:
+        if which.any():
+            ax.plot(asked_k(each[which]), each[measure.column][which], marker, color=colour, alpha=0.7, label=label)
     if each.reached.any():
-        ax.axvline(best := best_k(each), color=INK, linestyle="--", linewidth=1, label=f"k* = {best}")
+        ax.axvline(best := best_k(each, by), color=INK, linestyle="--", linewidth=1, label=f"k* = {best}")
     paper_line(runs, ax.axvline, "paper")
-    ax.set_ylim(0, 1.25 * max(summary.high.fillna(0).max(), each.time_s.max()))
+    ends = pd.concat([summary.low, summary.high, each[measure.column]])
+    ax.set_ylim(1.25 * min(ends.min(), 0), 1.25 * max(ends.max(), 0) or None)
     ax.legend(frameon=False, ncols=4, loc="upper center", fontsize=9, columnspacing=1, bbox_to_anchor=(0.5, 1.1))
     return ax
 

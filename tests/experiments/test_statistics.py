@@ -64,3 +64,41 @@ def test_curves_pair_by_seed():
     gaps = learning_curves.accuracy_by_round(runs, gap=True).query("k == 8").reset_index()
     assert (gaps["mean"].tolist(), gaps.low[0]) == (pytest.approx([0.1, 0.55, 0.25, 0]), pytest.approx(0.1))
     assert learning_curves.accuracy_by_round(runs)["mean"].tolist()[:2] == pytest.approx([0.2, 0.3])
+
+
+def costed_rounds():
+    """Policy a arrives in round 2 and goes on; b arrives in round 3."""
+    rows = {"policy": list("aaabbb"), "seed": 0, "round": [1, 2, 3] * 2, "k": 1, "status": "reached", "target": 0.5}
+    rows |= {"accuracy": [0.1, 0.6, 0.7, 0.1, 0.2, 0.6], "elapsed_s": [1.0, 2, 3] * 2, "hold_rounds": 1}
+    first = pd.DataFrame(rows | {"energy_kwh": [1.0, 2, 99, 2, 2, 2], "cost_usd": [1.0, -3, 99, 1, 1, 1]})
+    return pd.concat([first, first.assign(seed=1, energy_kwh=2 * first.energy_kwh)])
+
+
+def test_costs_are_totals_up_to_the_target_and_are_compared_as_time_is():
+    runs = costed_rounds()
+    assert outcomes(runs)[["energy_kwh", "cost_usd"]].values.tolist() == [[3, -2], [6, 3], [6, -2], [12, 3]]
+    summary = summarise(runs, by="energy").iloc[0]
+    assert (summary.mean_kwh, summary.low_kwh, summary.high_kwh) == pytest.approx((4.5, 0, 4.5 + 1.5 * 12.7062), 1e-4)
+    row = paired(runs, "b", by="energy").iloc[0]
+    assert (row.saving, row.saving_low, row.difference_kwh) == pytest.approx((0.5, 0.5, -4.5))
+
+
+def test_money_below_zero_has_a_difference_and_no_ratio():
+    assert summarise(costed_rounds(), by="money").low_usd.tolist() == [-2, 3]
+    row = paired(costed_rounds(), "b", by="money").iloc[0]
+    assert (row.difference_usd, pd.isna(row.saving), row.bound) == (-5, True, "exact")
+
+
+@pytest.mark.parametrize(("by", "message"), [("carbon", "not known.*sites_file"), ("enrgy", "Did you mean 'energy'")])
+def test_a_measure_that_the_runs_lack_is_refused(by, message):
+    with pytest.raises(InputError, match=message):
+        summarise(costed_rounds(), by=by)
+
+
+def test_a_policy_that_diverged_early_saves_nothing_and_is_not_the_best_k():
+    each = pd.DataFrame({"policy": ["static:k=2"] * 2 + ["static:k=9"] * 2, "seed": [0, 1] * 2, "accuracy": 0.5})
+    each = each.assign(time_s=[90, 1, 90, 500], reached=[True, False] * 2)
+    each["status"] = ["reached", "diverged", "reached", "not reached"]
+    row = paired(each, "static:k=9").iloc[0]
+    assert (row.bound, row[["saving", "saving_low", "difference_s"]].isna().all()) == ("diverged", True)
+    assert best_k(each) == 9

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from torch import nn
 
-from powertrip_lib import InputError, Policy, Static, best_k, compare, summarise, sweep
+from powertrip_lib import InputError, Policy, Scenario, Static, Workload, best_k, compare, summarise, sweep
 from powertrip_lib.experiments import dask_workers
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, training_source
@@ -104,7 +105,7 @@ def test_shards_share_a_store_at_once_and_add_up_to_the_whole(cli, tmp_path, ser
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A real scheduler and two workers on loopback. The workers have folders of their own, and no data."""
+    """A real scheduler on loopback, and two workers of two threads with folders of their own and no data."""
     pytest.importorskip("distributed", reason="needs the dask extra")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -112,7 +113,7 @@ def cluster(tmp_path):
         f"tcp://127.0.0.1:{port}",
         ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
     )
-    commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
+    commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "2", "--no-nanny"]] * 2]
     processes = []
     for number, command in enumerate(commands):
         (home := tmp_path / f"node{number}").mkdir()
@@ -151,3 +152,25 @@ def test_a_run_that_kills_every_dask_worker_is_told_in_two_lines(cluster, tiny, 
     monkeypatch.setattr(dask_workers, "_Task", lambda *_: partial(os._exit, 1))
     with pytest.raises(OSError, match=r"was killed.*\n.*--memory-limit.*resumes.$"):
         compare(tiny, ["all"], [0], scheduler=cluster[0])
+
+
+@pytest.mark.slow
+def test_dask_workers_threads_give_what_one_process_does_and_older_code_is_refused(cluster, tmp_path, monkeypatch):
+    def network():
+        width = int(Path("width" + os.extsep + "txt").read_text())
+        return nn.Sequential(nn.Linear(2, width), nn.Dropout(0.5), nn.Linear(width, 2))
+
+    def losses(store, **where):
+        monkeypatch.setenv("POWERTRIP_CACHE", str(tmp_path / store))
+        return compare(scenario, ["all"], range(6), **where).loss.tolist()
+
+    monkeypatch.chdir(tmp_path)
+    for folder in (tmp_path, *tmp_path.glob("node*")):
+        (folder / "width.txt").write_text("4")
+    points = [([n % 2, n / 40], n % 2) for n in range(40)]
+    workload = Workload(network, points[:30], points[30:], target_accuracy=1)
+    scenario = Scenario(workload=workload, site_count=2, max_rounds=10, stop_at_target=False, device="cpu")
+    assert losses("a", scheduler=cluster[0]) == losses("b", jobs=1)
+    (tmp_path / "width.txt").write_text("5")
+    with pytest.raises(InputError, match=r"differs from this computer in: .*what your code computes"):
+        losses("a", scheduler=cluster[0])
