@@ -1,6 +1,7 @@
 """Users' own code: finding it by `file.py:name`, and a digest that changes when it is edited."""
 
 import dis
+import logging
 import os
 import sys
 import sysconfig
@@ -182,6 +183,8 @@ def _parts(thing: Any, inner: Callable[[object], str]) -> Any:
             return inner([thing.__func__, thing.__self__])
         case staticmethod() | classmethod() | property():
             return inner(thing.fget if isinstance(thing, property) else thing.__func__)
+        case logging.Logger():  # which leads to every other logger of the process
+            return thing.name
         case _ if type(thing).__name__ == "ScriptFunction":
             return thing.code
         case _ if hasattr(type(thing), "cache_info"):

@@ -53,13 +53,16 @@ def probe(scenario: Scenario, seed: int, site_data: SiteData) -> Probe:
     try:
         trainer = Trainer(recipe, replace(site_data, held_out=site_data.held_out[:BATCH]))
         first = trainer.weights()
-        trainer.train(1, work)  # whatever the code does only once is now done
-        with _recorder() as recorder:
-            outcome = trainer.train(2, replace(work, steps=2 * ones))
+        try:
+            trainer.train(1, work)  # whatever the code does only once is now done
+            with _recorder() as recorder:
+                outcome = trainer.train(2, replace(work, steps=2 * ones))
+            weights = [*first.values(), *trainer.weights().values()]
+        finally:
+            trainer.restore(first)  # the model may hold layers that the user keeps, such as a pretrained backbone
     except InputError:  # if the real work fails too, it says why in its own terms
         return Probe(uuid.uuid4().hex, np.empty(0))
 
-    weights = [*first.values(), *trainer.weights().values()]
     losses = np.array([outcome.loss, *outcome.site_losses], float)
     constants = np.array(recorder.constants, float)
     sizes = [np.linalg.norm(np.abs(array.ravel().astype(complex))) for array in weights]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from powertrip_lib import Scenario, Static, compare
+from powertrip_lib import Scenario, Static, Workload, compare
 from powertrip_lib.base.files import write_text
 from powertrip_lib.experiments import local_workers
 from powertrip_lib.experiments.execution import Execution, Job
@@ -133,6 +133,14 @@ def test_threads_that_train_at_once_give_what_one_does(desk):
     with ThreadPoolExecutor(4) as threads:
         together = list(threads.map(losses, range(4), "aaaa"))
     assert together == [losses(seed, "b") for seed in range(4)]
+
+
+def test_the_probe_leaves_a_layer_that_the_user_keeps_as_it_was(tmp_path):
+    backbone, points = torch.nn.Linear(2, 2), [([n % 2, 1.0], n % 2) for n in range(20)]
+    before = backbone.weight.tolist()
+    scenario = Scenario(workload=Workload(lambda: backbone, points, points, target_accuracy=1), site_count=2)
+    assert len(Execution(Job(scenario, Static(k=1), 0), "cpu", Store(tmp_path)).probe.numbers)
+    assert backbone.weight.tolist() == before
 
 
 def test_probes_of_two_processors_are_alike_but_not_those_of_two_models():
