@@ -6,12 +6,13 @@ import os
 import sys
 import sysconfig
 import types
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, resolve_name
-from inspect import getattr_static
+from inspect import getattr_static, getmodule
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any, TypeVar
@@ -130,6 +131,42 @@ def code_digest(thing: object) -> str:
     return digest(_described(thing, {}))
 
 
+@contextmanager
+def left_as_found(thing: object) -> Iterator[None]:
+    """A block that may call the user's code without a mark on it, such as a step counted or a loss noted in a list."""
+    seen: dict[int, tuple[object, str]] = {}
+    _described(thing, seen)
+    with ExitStack() as undo:
+        for part, _ in seen.values():
+            _keep(part, undo)
+        yield
+
+
+def _keep(part: Any, undo: ExitStack) -> None:
+    """Arrange for what `part` itself holds now to be put back."""
+    match part:
+        case list():
+            undo.callback(list.__setitem__, part, slice(None), list(part))
+        case dict() if type(part) in (dict, defaultdict, Counter):
+            undo.callback(_refill, part, dict(part))
+        case np.ndarray() if part.flags.writeable and part.nbytes < LARGE_BYTES:
+            undo.callback(np.copyto, part, part.copy())
+        case types.FunctionType() if not _in_a_library(part.__code__.co_filename):
+            undo.callback(part.__globals__.update, _used_globals(part))
+            for cell in part.__closure__ or ():
+                undo.callback(setattr, cell, "cell_contents", cell.cell_contents)
+        case type() | types.ModuleType() if not _installed(getmodule(part)):
+            numbers = {name: value for name, value in _members(part).items() if type(value) in (bool, int, float)}
+            for name, value in numbers.items():
+                undo.callback(setattr, part, name, value)
+
+
+def _refill(held: dict[Any, Any], before: dict[Any, Any]) -> None:
+    for key in held.keys() - before.keys():
+        del held[key]
+    dict.update(held, before)
+
+
 def user_files() -> list[tuple[str, int]]:
     """The file of each module of the user's that this process has imported, and when it was last written."""
     files = {_file_of(module) for module in list(sys.modules.values())}
@@ -156,7 +193,10 @@ def _parts(thing: Any, inner: Callable[[object], str]) -> Any:
             return inner(thing.tolist()) if thing.dtype == object else digest(np.asarray(thing))
         case _ if hasattr(type(thing), "detach") and hasattr(type(thing), "numpy"):  # a tensor
             values = thing.detach().cpu().to_dense()
-            return inner((values.cdouble() if values.is_complex() else values.double()).numpy(force=True))
+            try:
+                return inner(values.numpy(force=True))  # shares its memory, so `left_as_found` restores the tensor
+            except TypeError:  # NumPy has no such type
+                return inner(values.double().numpy())
         case list() | tuple():
             return [inner(item) for item in thing]
         case set() | frozenset():
@@ -172,7 +212,7 @@ def _parts(thing: Any, inner: Callable[[object], str]) -> Any:
         case types.FunctionType() if _in_a_library(thing.__code__.co_filename):  # which may decorate the user's
             return [thing.__module__, thing.__qualname__, inner(getattr(thing, "__wrapped__", None))]
         case types.FunctionType():
-            used = {name: thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__}
+            used = _used_globals(thing)
             closure = [cell.cell_contents for cell in thing.__closure__ or ()]
             return inner([thing.__code__, thing.__defaults__, thing.__kwdefaults__, closure, used, _imports(thing)])
         case type():
@@ -229,8 +269,9 @@ def _members(owner: object) -> dict[str, Any]:
     return {k: v for k, v in members if isinstance(v, types.FunctionType) or not k.startswith(("__", "_abc_"))}
 
 
-def _names(code: types.CodeType) -> list[str]:
-    return sorted({name for one in _with_nested(code) for name in one.co_names})
+def _used_globals(function: types.FunctionType) -> dict[str, Any]:
+    names = {name for code in _with_nested(function.__code__) for name in code.co_names}
+    return {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
 
 
 def _with_nested(code: types.CodeType) -> Iterator[types.CodeType]:

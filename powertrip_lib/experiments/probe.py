@@ -13,7 +13,7 @@ import numpy as np
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.files import digest
-from powertrip_lib.base.user_code import code_digest
+from powertrip_lib.base.user_code import code_digest, left_as_found
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.site_data import SiteData
@@ -44,24 +44,29 @@ def runs_own_code(scenario: Scenario) -> bool:
 
 def probe(scenario: Scenario, seed: int, site_data: SiteData) -> Probe:
     """Two short rounds on the CPU. Code that fails them gets a digest of its own each time, so it always trains."""
-    from powertrip_lib.core.training.trainer import Trainer
-
     recipe = replace(Recipe.of(scenario.replace(stacking="off"), seed, "cpu"), precision="fp32")
     sites = np.flatnonzero(site_data.samples)[: AGGREGATED_SITES if scenario.aggregation else SITES]
     ones = np.ones(len(sites), int)
     work = Work(sites, steps=ones, batch=BATCH * ones, weight=site_data.samples[sites] / site_data.samples[sites].sum())
     try:
-        trainer = Trainer(recipe, replace(site_data, held_out=site_data.held_out[:BATCH]))
-        first = trainer.weights()
-        try:
-            trainer.train(1, work)  # whatever the code does only once is now done
-            with _recorder() as recorder:
-                outcome = trainer.train(2, replace(work, steps=2 * ones))
-            weights = [*first.values(), *trainer.weights().values()]
-        finally:
-            trainer.restore(first)  # the model may hold layers that the user keeps, such as a pretrained backbone
+        with left_as_found([value for value in vars(recipe).values() if callable(value)]):
+            return _seen(recipe, replace(site_data, held_out=site_data.held_out[:BATCH]), work)
     except InputError:  # if the real work fails too, it says why in its own terms
         return Probe(uuid.uuid4().hex, np.empty(0))
+
+
+def _seen(recipe: Recipe, site_data: SiteData, work: Work) -> Probe:
+    from powertrip_lib.core.training.trainer import Trainer
+
+    trainer = Trainer(recipe, site_data)
+    first = trainer.weights()
+    try:
+        trainer.train(1, work)  # whatever the code does only once is now done
+        with _recorder() as recorder:
+            outcome = trainer.train(2, replace(work, steps=2 * work.steps))
+        weights = [*first.values(), *trainer.weights().values()]
+    finally:
+        trainer.restore(first)  # the model may hold layers that the user keeps, such as a pretrained backbone
 
     losses = np.array([outcome.loss, *outcome.site_losses], float)
     constants = np.array(recorder.constants, float)

@@ -90,7 +90,7 @@ def test_own_functions_take_effect_and_the_loss_is_given_the_rounds_start(tiny):
 
     frozen = tiny.replace(local_loss=loss, local_steps=2, aggregation=lambda updates, weights: 0 * updates[0])
     assert len({past.loss for past in run(frozen, Static(k=1)).rounds}) == 1
-    assert [drift > 0 for drift in drifts[-8:]] == [False, True] * 4  # the store's probe comes first
+    assert [drift > 0 for drift in drifts] == [False, True] * 4
 
 
 @pytest.mark.parametrize(

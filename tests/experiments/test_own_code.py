@@ -143,6 +143,23 @@ def test_the_probe_leaves_a_layer_that_the_user_keeps_as_it_was(tmp_path):
     assert backbone.weight.tolist() == before
 
 
+def test_the_probe_takes_no_step_of_the_users_own_counters(tiny, tmp_path):
+    cell = {"__name__": "__main__", "torch": torch}
+    exec(
+        "steps, noted, by_name, counts = 0, [], {}, torch.zeros(1)\n"
+        "class Tally: calls = 0\n"
+        "def loss(model, x, y, start):\n"
+        "    global steps\n"
+        "    steps += 1; Tally.calls += 1; noted.append(1); by_name[steps] = 1; counts.add_(1)\n"
+        "    return torch.nn.functional.cross_entropy(model(x), y)",
+        cell,
+    )
+    scenario = tiny.replace(local_loss=cell["loss"], max_rounds=1, local_steps=2, stacking="off")
+    Execution(Job(scenario, Static(k=1), 0), "cpu", Store(tmp_path)).run()
+    counted = cell["steps"], cell["Tally"].calls, len(cell["noted"]), len(cell["by_name"]), cell["counts"].item()
+    assert counted == (2, 2, 2, 2, 2)
+
+
 def test_probes_of_two_processors_are_alike_but_not_those_of_two_models():
     here = Probe("a", np.array([2.0, np.inf, 0.0]))
     others = [[2.000001, np.inf, 1e-8], [2.1, np.inf, 0.0], [2.0, np.inf]]
