@@ -14,7 +14,7 @@ import joblib
 import psutil
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from powertrip_lib.base.user_code import user_files
+from powertrip_lib.base.user_modules import user_files
 
 WORKER_BYTES = 1.5e9
 IDLE_S, LOOK_S = 60, 0.5

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from powertrip_lib.base.code_walk import left_as_found
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.files import digest
-from powertrip_lib.base.user_code import code_digest, left_as_found
+from powertrip_lib.base.user_code import code_digest
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.site_data import SiteData
