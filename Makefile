@@ -4,6 +4,7 @@ PROFILE ?= quick
 DEVICE ?= cuda
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 export OMP_NUM_THREADS ?= 1
 
 .PHONY: figures notebooks arena lab check test bench gpu-check
@@ -44,8 +45,11 @@ bench: .venv/installed
 gpu-check: .venv/installed
 	$(BIN)/python benchmarks/gpu_check.py --device $(DEVICE)
 
+# A .venv that an older Python made is cleared, as venv would leave that Python in it.
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) $(IS_NEW_ENOUGH) || \
+		{ echo "PowerTrip needs Python 3.11 or later, which $(PYTHON) is not. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $$($(BIN)/python $(IS_NEW_ENOUGH) 2>/dev/null || echo --clear) .venv
 	$(INSTALL) --editable .
 	touch $@
 
