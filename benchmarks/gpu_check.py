@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,18 +16,18 @@ import nbformat
 import numpy as np
 import pandas as pd
 import torch
-from models.own_models import OWN_MODELS
+from models.own_models import HARD_ON_A_GPU, OWN_MODELS
 from torch import nn
 from training import BUILT_IN, speeds, trainer_of, with_ratios
 
 from powertrip_lib.base.errors import InputError, first_line
 from powertrip_lib.base.files import write_text
 from powertrip_lib.core.training.recipe import resolve_device
-from powertrip_lib.core.training.trainer import Trainer
 from powertrip_lib.core.world.work import Work
 from powertrip_lib.paper.notebook_runner import execute
 
 WORK = Work(np.arange(4), np.array([1, 3, 3, 2]), np.array([8, 5, 9, 6]), np.full(4, 0.25))
+CANNOT_BE_STACKED = "Cannot be stacked"
 TOLERANCE = 0.01  # of the length of the round's update: rounding can tip a ReLU
 BUDGET_S = 480  # no model is timed after this
 CELL = """
@@ -42,20 +41,20 @@ assert device == "cpu" or torch.cuda.max_memory_allocated(), "this kernel put no
 """
 
 
-def update(trainer: Trainer, stacked: bool, dropout: bool) -> np.ndarray:
-    """What one round changes. SGD, as Adam magnifies rounding; a GPU draws other dropout masks than a CPU."""
-    trainer.local.recipe = replace(trainer.recipe, optimiser="sgd", learning_rate=0.01)
-    for layer in () if dropout else trainer.local.model.modules():
+def update(name: str, size: str, device: str, stacking: str, dropout: bool = True) -> np.ndarray:
+    """What one round of SGD changes; Adam would magnify rounding. With `stacking="on"` it is stacked, or raises."""
+    trainer = trainer_of(name, device, size, stacking=stacking, optimiser="sgd", learning_rate=0.01)
+    for layer in () if dropout else trainer.local.template.model.modules():
         if isinstance(layer, nn.Dropout | nn.MultiheadAttention):
             setattr(layer, "p" if isinstance(layer, nn.Dropout) else "dropout", 0.0)
-    if not stacked:
-        trainer.local.stacking = None
     before = trainer.weights()
     trainer.train(1, WORK)
-    return np.concatenate([(trainer.weights()[name] - before[name]).ravel() for name in trainer.parameters])
+    after = trainer.weights()
+    return np.concatenate([(after[key] - before[key]).ravel() for key in trainer.parameters])
 
 
-def agrees(found: np.ndarray, expected: np.ndarray) -> str:
+def agrees(train: Callable[[], np.ndarray], train_rightly: Callable[[], np.ndarray]) -> str:
+    found, expected = train(), train_rightly()
     error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
     if not error <= TOLERANCE:
         raise ValueError(f"the update is off by {error:.1e} of its length")
@@ -79,17 +78,16 @@ def in_a_kernel(device: str) -> str:
 
 
 def checks(models: list[tuple[str, str]], device: str) -> Iterator[tuple[str, Callable[[], str]]]:
+    """A GPU draws other dropout masks than a CPU, so only a stack is compared with dropout on, and on one device."""
     for name, size in models:
-
-        def train(on: str, stacked: bool, dropout: bool, name: str = name, size: str = size) -> np.ndarray:
-            return update(trainer_of(name, on, size), stacked, dropout)
-
-        def as_on_a_cpu(stacked: bool, train: Callable[..., np.ndarray] = train) -> str:
-            return agrees(train(device, stacked, False), train("cpu", False, False))
-
-        for stacked, way in ((True, "as chosen"), (False, "one site at a time")):
-            yield f"{name} ({size}), {way}: agrees with the CPU", partial(as_on_a_cpu, stacked)
-            yield f"{name} ({size}), {way}: repeats", partial(repeats, partial(train, device, stacked, True))
+        title, train = f"{name} ({size})", partial(update, name, size)
+        alone, stacked = partial(train, device, "off"), partial(train, device, "on")
+        here, on_a_cpu = partial(alone, dropout=False), partial(train, "cpu", "off", dropout=False)
+        yield f"{title}, one site at a time: agrees with the CPU", partial(agrees, here, on_a_cpu)
+        yield f"{title}, one site at a time: repeats", partial(repeats, alone)
+        if name != CANNOT_BE_STACKED:
+            yield f"{title}, stacked: agrees with one site at a time", partial(agrees, stacked, alone)
+            yield f"{title}, stacked: repeats", partial(repeats, stacked)
     yield "Trains in a notebook's kernel", partial(in_a_kernel, device)
 
 
@@ -99,12 +97,13 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--only", default="", help="models whose names hold these words")
     parser.add_argument("--out", type=Path, default=Path("gpu-check.md"))
     given, start = parser.parse_args(arguments), time.monotonic()
-    models = [(name, "small") for name in (*OWN_MODELS, *BUILT_IN)] + [(name, "reference") for name in [*BUILT_IN][1:]]
+    models = [(name, "small") for name in (*OWN_MODELS, *HARD_ON_A_GPU, *BUILT_IN)]
+    models += [(name, "reference") for name in [*BUILT_IN][1:]]
     models = [(name, size) for name, size in models if given.only in f"{name} ({size})"]
     try:
         device = resolve_device(given.device)
-    except InputError:
-        parser.error("torch finds no CUDA GPU here. To rehearse on the CPU: make gpu-check DEVICE=cpu")
+    except InputError as error:
+        parser.error(f"no CUDA GPU works here ({error}) To rehearse on the CPU: make gpu-check DEVICE=cpu")
     if not models:
         parser.error(f"no model's name holds {given.only!r}")
     card = torch.cuda.get_device_name() if device == "cuda" else f"A rehearsal on {os.cpu_count()} CPU cores"
@@ -129,14 +128,8 @@ def main(arguments: list[str]) -> int:
         else:
             lines.append(f"- left out for lack of time: timing {name} ({size})")
     if timed:
-        lines += [
-            "",
-            "Training samples a second:",
-            "",
-            "```text",
-            with_ratios(pd.DataFrame(timed).T).to_string(),
-            "```",
-        ]
+        table = with_ratios(pd.DataFrame(timed).T).to_string()
+        lines += ["", "Training samples a second:", "", "```text", table, "```"]
     write_text(given.out, "\n".join(lines) + "\n")
     print(*lines, sep="\n")
     return int(any(line.startswith("- FAILED") for line in lines))

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from models.own_models import OWN_MODELS, TOKENS
+from models.own_models import HARD_ON_A_GPU, OWN_MODELS, TOKENS
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -39,7 +39,7 @@ BUILT_IN = {"Our CNN": "digits", "Our CNN, 62 classes": "femnist", "Our LSTM": "
 Round = Callable[[], object]
 
 
-def trainer_of(name: str, device: str = "cpu", size: Any = "small") -> Trainer:
+def trainer_of(name: str, device: str = "cpu", size: Any = "small", **changes: Any) -> Trainer:
     """Speed does not depend on the values, so the inputs are random ones of the model's shape."""
     rng, count = np.random.default_rng(0), SAMPLES + HELD_OUT
     if name in BUILT_IN:
@@ -48,12 +48,12 @@ def trainer_of(name: str, device: str = "cpu", size: Any = "small") -> Trainer:
         shape, kind = shapes[scenario.spec.network]
         x, y = rng.integers(80, size=(count, *shape)).astype(kind), rng.integers(scenario.spec.classes, size=count)
     else:
-        model, shape = OWN_MODELS[name]
+        model, shape = (OWN_MODELS | HARD_ON_A_GPU)[name]
         x = rng.integers(80, size=(count, *shape)) if shape == TOKENS else rng.standard_normal((count, *shape), "f")
         pairs = list(zip(x, y := rng.integers(10, size=count), strict=True))
         scenario = Scenario(workload=Workload(model, pairs[:SAMPLES], pairs[SAMPLES:], target_accuracy=1))
     rows, starts = np.arange(count), np.arange(SITES + 1) * STEPS * BATCH
-    recipe = Recipe.of(scenario.replace(batch_size=BATCH), 0, device)
+    recipe = Recipe.of(scenario.replace(batch_size=BATCH, **changes), 0, device)
     return Trainer(recipe, SiteData(x, y, rows[:SAMPLES], starts, rows[SAMPLES:], ""))
 
 
@@ -136,6 +136,7 @@ def speeds(
     """Samples a second of each way."""
     trainer = trainer_of(name, device, size)
     x, y = trainer.data.examples(trainer.data.put(np.arange(SAMPLES)))
+    assert isinstance(x, Tensor)
     clock = time.process_time if device == "cpu" else time.perf_counter
     ways = {"ours": ours(trainer), "plain loop": plain_loop(trainer, x, y)}
     timers = {way: partial(seconds, one_round, clock) for way, one_round in ways.items()}

@@ -65,6 +65,33 @@ class Branching(nn.Module):
         return self.inner(x / 10 if x.abs().max() > 10 else x)
 
 
+class Recurrent(nn.Module):
+    def __init__(self, kind: type[nn.LSTM | nn.GRU]) -> None:
+        super().__init__()
+        self.embed, self.layers, self.head = nn.Embedding(80, 8), kind(8, 16, 2, batch_first=True), nn.Linear(16, 10)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        self.layers.flatten_parameters()
+        return self.head(self.layers(self.embed(tokens))[0][:, -1])
+
+
+class Gathering(nn.Module):
+    """Many of its gradients land in one place, where a GPU adds them in any order unless it is told not to."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.head = nn.Linear(32, 4), nn.Linear(512, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        places = (torch.arange(512, device=x.device) % 4).expand(len(x), -1)
+        with torch.backends.cudnn.flags(enabled=False):
+            return self.head(self.first(x).gather(1, places))
+
+
+def pooling_adaptively() -> nn.Module:
+    return nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(5), nn.Flatten(), nn.Linear(100, 10))
+
+
 ROW, IMAGE, TOKENS = (32,), (1, 28, 28), (12,)
 OWN_MODELS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {  # with the shape of one input
     "Perceptron, 32 inputs": (perceptron, ROW),
@@ -76,4 +103,10 @@ OWN_MODELS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {  # wi
     "Transformer": (Transformer, TOKENS),
     "Transformer with dropout": (lambda: Transformer(0.1), TOKENS),
     "Cannot be stacked": (Branching, ROW),
+}
+HARD_ON_A_GPU: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
+    "LSTM of two layers": (lambda: Recurrent(nn.LSTM), TOKENS),
+    "GRU of two layers": (lambda: Recurrent(nn.GRU), TOKENS),
+    "Gathering, without cuDNN": (Gathering, ROW),
+    "Adaptive pooling": (pooling_adaptively, IMAGE),
 }

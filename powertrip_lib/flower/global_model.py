@@ -25,7 +25,8 @@ class GlobalModel:
         self.state = {name: torch.tensor(array.numpy()) for name, array in arrays.items()}
         self.scenario, self.codec = scenario, codec
         # Arrays do not say which of them are buffers; BatchNorm's are known by their names.
-        likely = [name for name, value in self.state.items() if value.is_floating_point() and "running_" not in name]
+        learnable = (name for name, value in self.state.items() if value.is_floating_point() or value.is_complex())
+        likely = [name for name in learnable if "running_" not in name]
         self.outer = OuterStep(codec.parameters if codec else likely, scenario.outer_rate, scenario.outer_momentum)
 
     def arrays(self) -> ArrayRecord:
@@ -60,7 +61,8 @@ class GlobalModel:
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         """Go back to what `saved` returned."""
         names = (name for name in saved if name.startswith("weights/"))
-        weights = {name.removeprefix("weights/"): torch.tensor(saved[name]) for name in names}
+        masks = {name: value for name, value in self.state.items() if value.dtype == torch.bool}  # 0.1.0 saved none
+        weights = masks | {name.removeprefix("weights/"): torch.tensor(saved[name]) for name in names}
         try:
             self._change_to(weights)
         except ValueError as error:
@@ -74,5 +76,5 @@ class GlobalModel:
         for name, old in self.state.items():
             if new[name].shape != old.shape:
                 raise ValueError(f"{name} is {list(new[name].shape)}, not {list(old.shape)}")
-        infinite, numbers = unbounded(self.state), {k: v for k, v in self.state.items() if v.dtype != torch.bool}
-        return {name: change(old.float(), new[name].float(), name in infinite)[None] for name, old in numbers.items()}
+        infinite = unbounded(self.state)
+        return {name: change(old, new[name], name in infinite)[None] for name, old in self.state.items()}

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.user_code import blamed
+from powertrip_lib.core.workloads.model_state import as_numbers
 
 
 def unbounded(state: dict[str, Tensor]) -> set[str]:
@@ -15,11 +16,12 @@ def unbounded(state: dict[str, Tensor]) -> set[str]:
 
 
 def change(old: Tensor, new: Tensor, is_unbounded: bool) -> Tensor:
-    """`new - old`. An infinity or a NaN that stays has not changed, and one that goes counts as 0.
+    """`new - old`, in real numbers. An infinity or a NaN that stays has not changed, and one that goes counts as 0.
 
     >>> change(torch.tensor([-torch.inf, torch.inf, 1]), torch.tensor([-torch.inf, 5, 3]), True).tolist()
     [0.0, 5.0, 2.0]
     """
+    old, new = as_numbers(old), as_numbers(new)
     if not is_unbounded:
         return new - old
     return (new - old.nan_to_num(0, 0, 0)).masked_fill(new.isclose(old, 0, 0, equal_nan=True), 0)
@@ -29,13 +31,14 @@ class Average:
     """The weighted sum of the updates, added up as they come.
 
     A user's `aggregation(updates, weights)` replaces it for each parameter, and then every site's update is held
-    until the end of the round. Buffers always take the weighted sum.
+    until the end of the round. Buffers always take the weighted mean, whatever the weights add up to: a variance that
+    went further than every site's could turn negative.
     """
 
     def __init__(self, parameters: Iterable[str], aggregation: Callable[[Tensor, Tensor], Tensor] | None) -> None:
-        self.aggregation = aggregation
+        self.parameters, self.aggregation = dict.fromkeys(parameters), aggregation
         self.sums: dict[str, Tensor] = {}
-        self.held: dict[str, list[Tensor]] = {name: [] for name in parameters if aggregation}
+        self.held: dict[str, list[Tensor]] = {name: [] for name in self.parameters if aggregation}
         self.weights: list[Tensor] = []
 
     def add(self, updates: dict[str, Tensor], weights: Tensor) -> None:
@@ -45,9 +48,9 @@ class Average:
             if name in self.held:
                 self.held[name].append(update)
             elif len(weights) == 1:
-                self.sums[name] = self.sums.get(name, 0) + weights[0] * update[0].float()
+                self.sums[name] = self.sums.get(name, 0) + weights[0] * update[0]
             else:
-                self.sums[name] = self.sums.get(name, 0) + torch.tensordot(weights, update.float(), dims=1)
+                self.sums[name] = self.sums.get(name, 0) + torch.tensordot(weights.to(update.dtype), update, dims=1)
 
     def result(self) -> dict[str, Tensor]:
         """The change of each parameter and buffer; none if no site trained."""
@@ -57,4 +60,7 @@ class Average:
                     self.sums[name] = one = self.aggregation(torch.cat(updates), torch.cat(self.weights))
                 if not isinstance(one, Tensor) or one.shape != updates[0].shape[1:]:
                     raise InputError(f"aggregation should return one update: for {name}, {updates[0].shape[1:]}.")
+        for name in self.sums.keys() - self.parameters:
+            total = torch.cat(self.weights).to(self.sums[name].dtype).sum()
+            self.sums[name] = self.sums[name] / total.where(total != 0, 1)
         return self.sums

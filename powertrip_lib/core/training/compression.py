@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from powertrip_lib.core.workloads.model_state import as_numbers
 from powertrip_lib.core.world.update_size import INT8_BLOCK, kept_count
 
 Parts = list[Tensor]
@@ -24,9 +25,9 @@ class Codec:
         self, state: dict[str, Tensor], parameters: Collection[str], method: str, share: float, feedback: bool
     ) -> None:
         self.method, self.feedback = method, feedback and method == "top_k"
-        self.shapes = {name: value.shape for name, value in state.items()}  # parameters first
+        self.shapes = {name: as_numbers(value).shape for name, value in state.items()}  # parameters first
         self.parameters = list(parameters)
-        self.count = sum(state[name].numel() for name in parameters)
+        self.count = sum(self.shapes[name].numel() for name in parameters)
         self.kept = kept_count(self.count, share)
         self.residuals: dict[int, Tensor] = {}  # by site: what it has not sent yet
 

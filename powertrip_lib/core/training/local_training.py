@@ -8,36 +8,47 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from powertrip_lib.base.errors import first_line
+from powertrip_lib.base.errors import InputError, first_line
 from powertrip_lib.core.training.aggregation import change, unbounded
 from powertrip_lib.core.training.device_data import DeviceData
 from powertrip_lib.core.training.recipe import Recipe
+from powertrip_lib.core.training.repeatable_torch import repeatable
 from powertrip_lib.core.training.site_by_site import Task, Trained, train_site
-from powertrip_lib.core.training.site_optimiser import State
 from powertrip_lib.core.training.stacked_sites import Stacking, train_sites
-from powertrip_lib.core.training.stacking_trial import choose_stacking, say_why
-from powertrip_lib.core.workloads.models import local_copy, shared_state
+from powertrip_lib.core.training.stacking_trial import choose_stacking, lacks_memory, say_why
+from powertrip_lib.core.training.template import Template
+from powertrip_lib.core.workloads.model_state import State, shared_state
 from powertrip_lib.core.world.work import Work
 
 Group = tuple[np.ndarray, State, Tensor]  # positions in the work, [sites, ...] tensors by name, losses
 
 
 class LocalTraining:
-    """Trains a copy of the global model. `kept` is each site's optimiser state, under `keep_optimiser_state`."""
+    """Trains copies of the global model. `kept` is each site's optimiser state, under `keep_optimiser_state`.
+
+    `ways` says in words each way in which sites have trained so far.
+    """
 
     def __init__(self, recipe: Recipe, data: DeviceData, model: nn.Module) -> None:
-        self.recipe, self.data, self.model = recipe, data, local_copy(model)
+        self.recipe, self.data, self.template = recipe, data, Template(model, recipe)
         self.kept: dict[int, State] = {}
+        self.ways: set[str] = set()
         self._unbounded = unbounded(shared_state(model))
 
     @cached_property
     def stacking(self) -> Stacking | None:
         """How sites train together, if they do."""
-        return choose_stacking(self.model, self.recipe, self.data)
+        return self._choice if isinstance(self._choice, Stacking) else None
+
+    @cached_property
+    def _choice(self) -> Stacking | str:
+        with repeatable(self.data.device, self.recipe.has_own_code):
+            return choose_stacking(self.template, self.recipe, self.data)
 
     def updates(self, versions: Mapping[int, State], round_number: int, work: Work) -> Iterator[Group]:
         """Each site's change to the version that it started from; `versions` are by staleness.
 
+        A buffer's change is to the newest version, however stale the site's: its values are averaged, not its steps.
         They come a group at a time, so that memory never holds a model for every site.
         """
         work = work[:]
@@ -48,7 +59,8 @@ class LocalTraining:
                 kept |= {position: (task.site, optimiser.state(n)) for n, (position, task) in places}
             start = tasks[0].start
             if any(task.start is not start for task in tasks):
-                start = {name: torch.stack([task.start[name] for task in tasks]) for name in states}
+                start = {name: torch.stack([task.start[name] for task in tasks]) for name in self.template.trained}
+            start = versions[0] | {name: start[name] for name in self.template.trained}
             changes = {name: change(start[name], new, name in self._unbounded) for name, new in states.items()}
             if len(lots) == 1:
                 yield lots[0], changes, losses
@@ -70,8 +82,9 @@ class LocalTraining:
             widths[-1] -= short
             return Task(round_number - behind, draw, site, versions[behind], rows, widths, self.kept.get(site, {}))
 
-        given, working = (self.model, self.recipe, self.data), np.flatnonzero(work.batch)
+        given, working = (self.template, self.recipe, self.data), np.flatnonzero(work.batch)
         if work.merged:
+            self.ways.add("as one model")
             for behind in np.unique(np.asarray(work.staleness)[working]):
                 at = working[np.asarray(work.staleness)[working] == behind]
                 together = self._merged([task(position) for position in at])
@@ -86,15 +99,25 @@ class LocalTraining:
                     yield [np.array([position])], [one], train_site(*given, one)
 
     def _stacked(self, tasks: list[Task]) -> Trained | None:
-        """A model may do later what it did not do in its trial. From then on its sites train one at a time."""
+        """None if these sites are to train one at a time.
+
+        A user's model may do in some step what it did not do in its trial. Each stack is tried anew, so that a resumed
+        run takes the same path. Lack of memory depends on the moment, so it must not decide the path.
+        """
         if not self.stacking:
+            self.ways.add(f"one at a time, as {self._choice}")
             return None
         try:
-            return train_sites(self.model, self.recipe, self.data, tasks, self.stacking.draws)
+            trained = train_sites(self.template, self.recipe, self.data, tasks, self.stacking)
         except Exception as error:
-            say_why(f"a stacked step failed ({first_line(error):.150})")
-            self.stacking = None
+            reason = f"a stacked step failed ({first_line(error):.150})"
+            if lacks_memory(error) or self.recipe.stacking == "on" or not self.recipe.has_own_code:
+                raise InputError(f"In round {tasks[0].round_number}, {reason}. Try stacking=off.") from error
+            say_why(reason, "some sites")
+            self.ways.add(f"one at a time where {reason}")
             return None
+        self.ways.add("stacked")
+        return trained
 
     def _merged(self, tasks: list[Task]) -> Task:
         """One model's steps on all of the sites' batches."""

@@ -24,10 +24,7 @@ class OuterStep:
                     self.velocity[name] = self.momentum * self.velocity.get(name, 0) + change
                     change = change + self.momentum * self.velocity[name]
                 change = self.rate * change
-            if (value := state[name]).is_floating_point():  # see `aggregation.change` for what is not finite
-                value.copy_(value.where(change == 0, value.nan_to_num(0, 0, 0) + change))
-            else:
-                value += change.round().to(value.dtype)
+            _add(state[name], change)
 
     def saved(self) -> dict[str, np.ndarray]:
         """The momentum, as a checkpoint holds it."""
@@ -37,3 +34,13 @@ class OuterStep:
         """Take the momentum from among a checkpoint's arrays."""
         names = (name for name in saved if name.startswith(_PREFIX))
         self.velocity = {name.removeprefix(_PREFIX): torch.tensor(saved[name], device=device) for name in names}
+
+
+def _add(value: Tensor, change: Tensor) -> None:
+    """See `aggregation.change` for what is not finite. A count or a flag takes the nearest value that it can."""
+    if value.is_complex():
+        value = torch.view_as_real(value)
+    if value.is_floating_point():
+        value.copy_(value.where(change == 0, value.nan_to_num(0, 0, 0) + change))
+    else:
+        value.copy_(value.long() + change.round().long())

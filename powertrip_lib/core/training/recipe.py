@@ -1,5 +1,6 @@
 """Everything that decides training, apart from the data and each round's work."""
 
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
@@ -7,14 +8,15 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from powertrip_lib.base.errors import InputError
+from powertrip_lib.base.errors import InputError, first_line
 from powertrip_lib.base.user_code import blamed, code_digest
 from powertrip_lib.core.scenario import Scenario, plain_value
-from powertrip_lib.core.workloads.model_building import holds_infinity
 from powertrip_lib.core.workloads.pretrained_files import Adapter
 
 TRAINING_VERSION = 1
 """Part of every key in the run store. Raise it when the same recipe, data and work would give other weights."""
+OWN_CODE_VERSION = 2
+"""The same, for a change that only reaches a user's own model or loss."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Recipe:
     top_k_share: float = 0.01
     error_feedback: bool = True
     keep_optimiser_state: bool = False
-    batch_size: int = field(default=20, compare=False)  # a usual one, at which to time the ways of training
+    stacking: str = "auto"
+    input_names: tuple[str, ...] = ()  # of a user's model that takes several
+    batch_size: int = field(default=20, compare=False)  # a usual one, at which `auto` weighs stacking
     step_keys: str = field(default="", compare=False)  # the settings that shape a step, for messages
 
     @classmethod
@@ -49,10 +53,16 @@ class Recipe:
         spec, own_model = scenario.spec, getattr(scenario.workload, "model", None)
         own: dict[str, Any] = {"network": spec.network, "size": scenario.model, "classes": spec.classes}
         own |= {"own_model": own_model, "seed": seed, "device": device}
+        own["input_names"] = getattr(scenario.workload, "input_names", ())
         keys = ["work", "global_batch"] if scenario.work == "pooled" else ["batch_size"]
         keys += sorted({"local_epochs", "accumulation", "precision", "local_loss"} & scenario.model_fields_set)
         own["step_keys"] = ", ".join(f"{key}={plain_value(getattr(scenario, key))}" for key in keys)
         return cls(**own, **{key.name: getattr(scenario, key.name) for key in fields(cls) if key.name not in own})
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether a step runs a user's model or loss."""
+        return bool(self.own_model or self.local_loss)
 
     def blame(self, batches: list[int], round_number: int) -> AbstractContextManager[None]:
         """A block of training, in which a failure is that of the user's model or loss, if there is one."""
@@ -67,22 +77,42 @@ class Recipe:
         given = {key.name: value for key in keys if (value := getattr(self, key.name)) != key.default}
         own: dict[str, Any] = {key: code_digest(value) for key, value in given.items() if callable(value)}
         own |= {"adapter": self.adapter.identity()} if self.adapter else {}
-        if self.own_model and holds_infinity(self.own_model, own["own_model"]):
-            own["infinities"] = "kept"  # stores from release 0.1.0 hold such a model's runs as diverged
+        own |= {"own_code_version": OWN_CODE_VERSION} if self.has_own_code else {}
         return given | own | {"training_version": TRAINING_VERSION, "torch": _torch_version().split("+")[0]}
 
 
 def resolve_device(asked: str) -> str:
-    """`auto` is CUDA where there is one, else the CPU. Apple's MPS is used only on request."""
+    """`auto` is CUDA where there is a GPU that works, else the CPU. Apple's MPS is used only on request."""
     if asked == "cpu" or (asked == "auto" and _torch_version().endswith("+cpu")):
         return "cpu"
     import torch
 
-    if asked == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if not {"cuda": torch.cuda, "mps": torch.backends.mps}[asked].is_available():
+    if not (torch.backends.mps if asked == "mps" else torch.cuda).is_available():
+        if asked == "auto":
+            return "cpu"
         raise InputError(f"device: torch finds no {asked} device here. Use device=auto or device=cpu.")
-    return asked
+    if asked == "cuda" and (fault := _cuda_fault()):
+        raise InputError(f"device: {fault}, or use device=cpu.")
+    return _usable_device() if asked == "auto" else asked
+
+
+@cache
+def _usable_device() -> str:
+    if fault := _cuda_fault():
+        print(f"Note: training on the CPU, as {fault}.", file=sys.stderr)
+    return "cpu" if fault else "cuda"
+
+
+def _cuda_fault() -> str:
+    """CUDA counts as available even if torch has no kernels for the card, as PyPI's has none for a V100 or older."""
+    import torch
+
+    try:
+        torch.ones(2, device="cuda").add(1).sum().item()
+    except Exception as error:  # its class depends on the version of torch and on what is missing
+        cause = first_line(error).rstrip(".")
+        return f"torch cannot compute on this GPU ({cause}). To use it, install a build of torch for this card"
+    return ""
 
 
 def gpu_uuid(device: str) -> object:

@@ -1,9 +1,9 @@
 """One site at a time. This works for any `nn.Module`, and stacking is checked against it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import reduce
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,13 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from powertrip_lib.base.errors import InputError
-from powertrip_lib.core.training.device_data import DeviceData
+from powertrip_lib.core.training.device_data import Batch, DeviceData
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import seed_torch
-from powertrip_lib.core.training.site_optimiser import SiteOptimiser, State
-from powertrip_lib.core.workloads.models import shared_state, trained_parameters
+from powertrip_lib.core.training.site_optimiser import SiteOptimiser
+from powertrip_lib.core.training.template import Template
+from powertrip_lib.core.workloads.model_inputs import Inputs, each
+from powertrip_lib.core.workloads.model_state import State, tensors_of
 
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -34,6 +36,10 @@ class Task:
     widths: np.ndarray
     kept: State = field(default_factory=dict)  # its optimiser's state
 
+    def batch(self, step: int) -> Batch:
+        """The rows of a step."""
+        return Batch(self.rows[step, : self.widths[step]], self.draw, self.site, step)
+
 
 class Trained(NamedTuple):
     """What became of some tasks."""
@@ -43,41 +49,54 @@ class Trained(NamedTuple):
     optimiser: SiteOptimiser
 
 
-def train_site(model: nn.Module, recipe: Recipe, data: DeviceData, task: Task) -> Trained:
-    """Carry out a task on the model itself."""
-    parameters, widths = trained_parameters(model), task.widths.tolist()
-    for local, value in zip(shared_state(model, parameters).values(), task.start.values(), strict=True):
-        local.copy_(value)
-    seed_torch(recipe, "dropout", task.draw, task.site)
-    optimiser = SiteOptimiser(recipe, {name: p.detach() for name, p in parameters.items()}, [task.kept], stacked=False)
-    start, half, seen = whole_start(model, task.start) if recipe.local_loss else {}, _HALVES.get(recipe.precision), []
-
-    def gradients(x: Tensor, y: Tensor, share: float) -> Sequence[Tensor | None]:
-        with (
-            torch.autocast(recipe.device, half) if half else nullcontext(),
-            _OneSample() if len(x) == 1 else nullcontext(),
-        ):
-            losses = checked((recipe.local_loss or _cross_entropy)(model, x, y, start))
-        seen.append(losses.detach().reshape(-1))
-        loss = losses.mean() * share if share < 1 else losses.mean()
-        return torch.autograd.grad(optimiser.scaled(loss), [*parameters.values()], allow_unused=True)
-
-    with recipe.blame(widths, task.round_number):
-        for x, y, width in zip(*data.examples(data.put(task.rows)), widths, strict=True):
-            if recipe.accumulation == 1 and width == len(x):
-                optimiser.step(gradients(x, y, 1))
-                continue
-            pieces = [whole[:width].tensor_split(min(recipe.accumulation, width)) for whole in (x, y)]
-            optimiser.step(reduce(_added, (gradients(x, y, len(x) / width) for x, y in zip(*pieces, strict=True))))
-        states = {name: value[None] for name, value in shared_state(model, parameters).items()}
-        for name, value in states.items():
-            if name not in task.start or value.shape[1:] != task.start[name].shape:
-                raise InputError(f"The model's {name} changes its shape, so the sites' cannot be averaged.")
+def train_site(template: Template, recipe: Recipe, data: DeviceData, task: Task) -> Trained:
+    """Carry out a task as a plain loop does."""
+    with (
+        recipe.blame(task.widths.tolist(), task.round_number),
+        template.loaded(task.start) as model,
+        template.seeded("draws", task.draw, task.site),
+    ):
+        seed_torch(recipe, "dropout", task.draw, task.site)
+        parameters: State = {name: one for name, one in model.named_parameters() if name in template.trained}
+        optimiser = SiteOptimiser(recipe, parameters, [task.kept], stacked=False)
+        start, seen = whole_start(model, task.start) if recipe.local_loss else {}, []
+        for batch in _batches(data, task):
+            for x, y, share in _pieces(*batch, recipe.accumulation):
+                losses = _losses(model, recipe, x, y, start)
+                seen.append(losses.detach().reshape(-1))
+                optimiser.scaled(losses.mean() * share if share < 1 else losses.mean()).backward()
+            optimiser.step([parameter.grad for parameter in parameters.values()])
+            for parameter in parameters.values():
+                parameter.grad = None
+    tensors = tensors_of(model)
+    states = {name: tensors[name].detach()[None] for name in task.start}
     return Trained(states, torch.cat(seen).square().mean(0, keepdim=True).sqrt(), optimiser)
 
 
-def _added(some: Sequence[Tensor | None], more: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
-    return [b if a is None else a if b is None else a + b for a, b in zip(some, more, strict=True)]
+def _batches(data: DeviceData, task: Task) -> Iterator[tuple[Inputs, Tensor]]:
+    rows = data.put(task.rows)
+    for step, width in enumerate(task.widths.tolist()):
+        if data.random_rows:
+            x, y = data.read_anew([task.batch(step)])
+            yield each(itemgetter(0), x), y[0]
+        else:
+            yield data.examples(rows[step, :width])
+
+
+def _pieces(x: Inputs, y: Tensor, count: int) -> Iterator[tuple[Inputs, Tensor, float]]:
+    """A batch in pieces whose gradients are added up, each with its share of the samples."""
+    if count == 1:
+        yield x, y, 1
+        return
+    for rows in np.array_split(np.arange(len(y)), min(count, len(y))):
+        piece = itemgetter(slice(rows[0], rows[-1] + 1))
+        yield each(piece, x), piece(y), len(rows) / len(y)
+
+
+def _losses(model: nn.Module, recipe: Recipe, x: Inputs, y: Tensor, start: State) -> Tensor:
+    half = _HALVES.get(recipe.precision)
+    with torch.autocast(recipe.device, half) if half else nullcontext(), _OneSample() if len(y) == 1 else nullcontext():
+        return checked((recipe.local_loss or _cross_entropy)(model, x, y, start))
 
 
 def whole_start(model: nn.Module, start: State) -> State:
@@ -94,7 +113,7 @@ def checked(losses: object) -> Tensor:
     return losses.float()
 
 
-def _cross_entropy(model: nn.Module, x: Tensor, y: Tensor, _start: State) -> Tensor:
+def _cross_entropy(model: nn.Module, x: Inputs, y: Tensor, _start: State) -> Tensor:
     return functional.cross_entropy(model(x), y.reshape(-1), reduction="none")
 
 

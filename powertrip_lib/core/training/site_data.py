@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from powertrip_lib.base.seeds import stream
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.workloads import splits
 from powertrip_lib.core.workloads.data_loading import load
+
+if TYPE_CHECKING:
+    from powertrip_lib.core.workloads.row_reading import Reader
 
 _KEPT = 32
 _recent: dict[tuple[object, ...], "SiteData"] = {}
@@ -25,6 +29,8 @@ class SiteData:
     starts: np.ndarray
     held_out: np.ndarray
     fingerprint: str  # of the data and of who holds what
+    random_rows: "Reader | None" = None  # a data set that changes its rows at random, so that batches are read anew
+    origins: np.ndarray | None = None  # each row's place in that data set
 
     @cached_property
     def samples(self) -> np.ndarray:
@@ -47,7 +53,12 @@ class SiteData:
         """The same in memory, without the rows that nobody holds."""
         used, dealt = np.concatenate([self.rows, self.held_out]), len(self.rows)
         rows, held_out = np.arange(dealt), np.arange(dealt, len(used))
-        return replace(self, x=self.x[used], y=self.y[used].astype(np.int64), rows=rows, held_out=held_out)
+        x, y, origins = (
+            self.x[used],
+            self.y[used].astype(np.int64),
+            used if self.origins is None else self.origins[used],
+        )
+        return replace(self, x=x, y=y, rows=rows, held_out=held_out, origins=origins if self.random_rows else None)
 
 
 def deal_data(scenario: Scenario, sites: int, seed: int) -> SiteData:
@@ -71,7 +82,10 @@ def deal_data(scenario: Scenario, sites: int, seed: int) -> SiteData:
     rows, starts = training[np.concatenate(dealt)], np.cumsum([0, *map(len, dealt)])
     held_out = np.sort(stream(0, "held out").permutation(np.flatnonzero(held))[: scenario.held_out_samples])
 
+    random_rows = getattr(scenario.workload, "random_rows", None)
     if len(_recent) >= _KEPT:
         del _recent[next(iter(_recent))]
-    _recent[key] = SiteData(x, y, rows, starts, held_out, digest(mark, rows, starts, held_out))
-    return _recent[key]
+    site_data = SiteData(x, y, rows, starts, held_out, digest(mark, rows, starts, held_out), random_rows)
+    if not random_rows:  # whose first reading does not stand for all the later ones
+        _recent[key] = site_data
+    return site_data

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from powertrip_lib.core.training.recipe import Recipe
+from powertrip_lib.core.workloads.model_state import State
 
-State = dict[str, Tensor]
 LOSS_SCALE = 1024.0  # torch starts at 65,536, which overflows and would cost every round its first steps
 GROWTH_STEPS = 2000  # without an overflow, after which the scale doubles
 _ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01, "eps": 1e-8}
@@ -20,7 +20,8 @@ class SiteOptimiser:
     """SGD or AdamW, with torch's defaults. Each element moves alone, so the parameters may be `stacked`, [sites, ...].
 
     `kept` is what `state` gave for each site before, or nothing for a fresh start. `torch.optim`'s classes would cost
-    a fifth of the small CNN's time, and seconds to import.
+    a fifth of the small CNN's time, and seconds to import. Like them, this holds the parameters themselves and no view
+    of them, as a model may give one new memory, by assigning to its `data`.
     """
 
     def __init__(self, recipe: Recipe, parameters: State, kept: Sequence[State], stacked: bool = True) -> None:
@@ -44,9 +45,13 @@ class SiteOptimiser:
         """The loss to take gradients of: in fp16 small ones would vanish."""
         return loss * self.scale if self.recipe.precision == "fp16" else loss
 
+    @torch.no_grad()
     def step(self, gradients: Sequence[Tensor | None]) -> None:
         """Move the parameters that have a gradient; of stacked ones, as many of the first sites as it is for."""
-        found = {name: one for name, one in zip(self.parameters, gradients, strict=True) if one is not None}
+        given = zip(self.parameters, gradients, strict=True)
+        found = {name: one.to_dense() if one.is_sparse else one for name, one in given if one is not None}
+        if not found:
+            return None
         overflowed = self._unscale(found) if self.recipe.precision == "fp16" else None
         if self.moments:
             return self._adamw(found if self.stacked else {name: one[None] for name, one in found.items()}, overflowed)
@@ -63,16 +68,23 @@ class SiteOptimiser:
         return overflowed.float()
 
     def _adamw(self, found: State, overflowed: Tensor | None) -> None:
-        sites, fused = len(next(iter(found.values()))), self.recipe.device != "mps"
+        sites = len(next(iter(found.values())))
         moving = [self.parameters[name][slice(sites) if self.stacked else None] for name in found]
         pairs = zip(moving, found.values(), strict=True)  # the fused step reads memory in order, whatever the strides
         slopes = [slope if slope.stride() == p.stride() else torch.empty_like(p).copy_(slope) for p, slope in pairs]
         means, squares, steps = ([self.moments[f"{kind}/{name}"][:sites] for name in found] for kind in _KINDS)
+        fused = self.recipe.device != "mps" and all(map(_can_fuse, moving, means))
+        slopes = slopes if fused else [slope.resolve_conj() for slope in slopes]
         lists: Any = [moving, slopes, means, squares, [], [count[0] for count in steps]]
         if not self.alike:  # each site has its own count of steps
             lists = [[own for whole in tensors for own in whole.unbind()] for tensors in (*lists[:-1], steps)]
-        options: dict[str, Any] = {"lr": self.recipe.learning_rate, "fused": fused, **_ADAMW}
+        options: dict[str, Any] = {"lr": self.recipe.learning_rate, "fused": fused, "foreach": False, **_ADAMW}
         options["found_inf"] = overflowed if fused else None
         adamw(*lists, amsgrad=False, maximize=False, **options)
         for count in steps if self.alike and self.recipe.keep_optimiser_state else ():
             count[1:] = count[0]
+
+
+def _can_fuse(parameter: Tensor, moment: Tensor) -> bool:
+    laid_alike = parameter.stride() == moment.stride() or (parameter.is_contiguous() and moment.is_contiguous())
+    return laid_alike and not parameter.is_complex()

@@ -10,21 +10,23 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from powertrip_lib.core.training.site_mapping import all_sites, is_stacked
+from powertrip_lib.core.training.site_mapping import all_sites, is_stacked, needs_gradient
 from powertrip_lib.core.training.unrolled_convolution import convolution, pooling
 
 
 class StackedLayers(TorchFunctionMode):
     """Swaps the layers in, inside `vmap`. `real` is a site's [batch] ones, with zeros for padding, if there is any."""
 
-    def __init__(self, trained: Sequence[Tensor], real: Tensor | None) -> None:
-        self.trained, self.real = trained, real
+    def __init__(self, real: Tensor | None) -> None:
+        self.real = real
 
     def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is functional.batch_norm and self.real is not None:
             return _batch_norm(self.real, *args, **kwargs)
-        if function == _REQUIRES_GRAD:  # which `vmap` hides
-            return any(args[0] is parameter for parameter in self.trained)
+        if function == _REQUIRES_GRAD:
+            return needs_gradient(args[0])
+        if function is Tensor.register_hook:
+            raise NotImplementedError("it puts a hook on a gradient")
         result = _LAYERS[function](*args, **kwargs or {}) if function in _LAYERS else None
         return function(*args, **kwargs or {}) if result is None else result
 
@@ -41,8 +43,8 @@ class _Dense(torch.autograd.Function):
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (of_x, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
         return (
-            slope.bmm(weight) if of_x else None,
-            slope.mT.bmm(x) if of_weight else None,
+            slope.bmm(weight.conj()) if of_x else None,
+            slope.mT.bmm(x.conj()) if of_weight else None,
             slope.sum(1) if of_bias else None,
         )
 

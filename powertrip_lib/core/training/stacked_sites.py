@@ -1,7 +1,7 @@
 """Many sites at once: every parameter and buffer gains a first axis of sites, and one step trains them all."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -17,10 +17,13 @@ from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import seed_torch
 from powertrip_lib.core.training.site_by_site import Task, Trained, checked, whole_start
 from powertrip_lib.core.training.site_mapping import each_site
-from powertrip_lib.core.training.site_optimiser import SiteOptimiser, State
+from powertrip_lib.core.training.site_optimiser import SiteOptimiser
 from powertrip_lib.core.training.site_randomness import Draw, SiteDraws
 from powertrip_lib.core.training.stacked_layers import StackedLayers
-from powertrip_lib.core.workloads.models import trained_parameters
+from powertrip_lib.core.training.template import Template
+from powertrip_lib.core.workloads.generators import positions, preserved
+from powertrip_lib.core.workloads.model_inputs import tensors_in
+from powertrip_lib.core.workloads.model_state import State, are_equal, trained_parameters
 from powertrip_lib.core.world.work import Work
 
 SUMMED_SAMPLES = 240  # a CPU adds updates up in lots of so many samples a step, however many sites it stacks
@@ -34,8 +37,9 @@ class Stacking:
 
     site_bytes: int  # of memory, generously
     sample_bytes: int
-    draws: Sequence[Draw] = ()
+    draws: Sequence[Draw] | None = ()  # None while they are not known
     pads: bool = True  # whether sites with unequal batches can share a step
+    masks: Sequence[str] = ()  # boolean buffers that stay as they are, so that one serves all the sites
 
     def room(self, batch: int, device: torch.device) -> int:
         """How many sites to train together."""
@@ -67,37 +71,67 @@ class Stacking:
             yield group
 
 
-@sdpa_kernel(SDPBackend.MATH)  # fused attention cannot be stacked
 def train_sites(
-    model: nn.Module, recipe: Recipe, data: DeviceData, tasks: Sequence[Task], draws: Sequence[Draw]
+    template: Template, recipe: Recipe, data: DeviceData, tasks: Sequence[Task], stacking: Stacking
 ) -> Trained:
-    """Carry out tasks, which have the most steps first. A site that has finished drops out of the stack."""
+    """Carry out tasks, which have the most steps first. Raises if the model does what a stack cannot."""
+    with _stackable(template, tasks, stacking.masks) as model, sdpa_kernel(SDPBackend.MATH):  # nor can fused attention
+        return _train(model, recipe, data, tasks, stacking)
+
+
+@contextmanager
+def _stackable(template: Template, tasks: Sequence[Task], masks: Sequence[str]) -> Iterator[nn.Module]:
+    """A copy of the model for one stack, which is checked afterwards."""
+    model = template.copy()
+    for layer in model.modules():
+        if isinstance(layer, nn.RNNBase):  # on CUDA it would ask where stacked weights lie; a stack uses no cuDNN
+            vars(layer)["flatten_parameters"] = lambda: None
+    for name in masks:
+        model.get_buffer(name).copy_(tasks[0].start[name])
+    with preserved(template.generators):
+        before = positions(template.generators)
+        yield model
+        if positions(template.generators) != before:
+            raise NotImplementedError("it draws random numbers from another generator than torch's own")
+    for name in masks:
+        if not all(are_equal(model.get_buffer(name), task.start[name]) for task in tasks):
+            raise NotImplementedError(f"its {name} has changed")
+    template.check(model)
+
+
+def _train(model: nn.Module, recipe: Recipe, data: DeviceData, tasks: Sequence[Task], stacking: Stacking) -> Trained:
+    """A site that has finished drops out of the stack."""
     rows, widths = _padded(tasks)
     is_real = np.arange(rows.shape[2]) < widths[..., np.newaxis]
     all_rows, real = data.put(rows), data.put(is_real.astype(np.float32))
     shares = data.put((is_real / np.maximum(widths, 1)[..., np.newaxis]).astype(np.float32))  # of the site's loss
 
     states = {name: torch.stack([task.start[name] for task in tasks]) for name in tasks[0].start}
-    starts = {name: stacked.clone() for name, stacked in states.items() if recipe.local_loss}
-    trained = {name: states[name] for name in trained_parameters(model)}
+    moving = {name: stacked for name, stacked in states.items() if name not in stacking.masks}
+    starts = {name: stacked.clone() for name, stacked in moving.items() if recipe.local_loss}
+    trained, draws = {name: states[name] for name in trained_parameters(model)}, stacking.draws
     optimiser = SiteOptimiser(recipe, trained, [task.kept for task in tasks])
     streams = [seed_torch(recipe, "dropout", task.draw, task.site) for task in tasks] if draws else []
-    each = _OneSite(model, recipe)
+    one_site, may_draw = _OneSite(model, recipe), draws is None or bool(draws)
     seen, sites = torch.zeros_like(real), 0
     for step, width in enumerate(widths):
         if sites != (sites := int(np.count_nonzero(width))):
-            own = {name: stacked[:sites].detach().requires_grad_(name in trained) for name, stacked in states.items()}
+            own = {name: stacked[:sites].detach().requires_grad_(name in trained) for name, stacked in moving.items()}
             start = {name: stacked[:sites] for name, stacked in starts.items()}
         now, lacking = (step, slice(sites), slice(width.max())), width.max() - width[:sites]
-        x, y = data.examples(all_rows[now])
+        if data.random_rows:
+            x, y = data.read_anew([task.batch(step) for task in tasks[:sites]])
+        else:
+            x, y = data.examples(all_rows[now])
+        inputs = {str(at): part for at, part in enumerate(tensors_in(x))}
         mask = real[now] if lacking.any() or width.max() == 1 else None
         with SiteDraws(recipe.device, streams, lacking, draws) if draws else nullcontext():
-            replaced = each_site(each, own, start, {"x": x, "y": y, "real": mask})
+            replaced = each_site(one_site, own, start, inputs, {"y": y, "real": mask}, draws=may_draw)
         out = replaced.pop("")
         losses = out if recipe.local_loss else cross_entropy(out.mT, y.flatten(1), reduction="none")
         if of_batches := losses.dim() == 1:
-            losses = losses.unsqueeze(1).expand(-1, x.shape[1])
-        losses = losses.reshape(sites, x.shape[1], -1)  # [sites, batch, tokens]
+            losses = losses.unsqueeze(1).expand(-1, y.shape[1])
+        losses = losses.reshape(sites, y.shape[1], -1)  # [sites, batch, tokens]
         loss = (losses * shares[now].unsqueeze(2)).sum() / losses.shape[2]
         optimiser.step(torch.autograd.grad(loss, [own[name] for name in trained], allow_unused=True))
         seen[now] = losses.detach().square().mean(2)
@@ -123,26 +157,28 @@ def _padded(tasks: Sequence[Task]) -> tuple[np.ndarray, np.ndarray]:
 class _OneSite:
     """What `vmap` maps: the model, with one site's tensors swapped in.
 
-    `torch.func.functional_call` is slower, and does not put back a layer that the model holds twice.
+    `torch.func.functional_call` is slower, and mishandles a layer that the model holds twice.
     """
 
     def __init__(self, model: nn.Module, recipe: Recipe) -> None:
-        self.model, self.loss, self.trained = model, recipe.local_loss, list(trained_parameters(model))
+        self.model, self.loss = model, recipe.local_loss
         names = {id(value): name for name, value in (*model.named_parameters(), *model.named_buffers())}
         stores: list[Any] = [store for layer in model.modules() for store in (layer._parameters, layer._buffers)]
         self.places = [(store, key, one, names.get(id(one), "")) for store in stores for key, one in store.items()]
 
-    def __call__(self, own: State, start: State, batch: State) -> State:
+    def __call__(self, own: State, start: State, inputs: State, batch: State) -> State:
         """Under "" the logits or a user's losses, with the buffers that were replaced and not changed in place."""
-        x, y, real = batch["x"], batch["y"], batch.get("real")
+        x = tuple(inputs.values()) if len(inputs) > 1 else inputs["0"]
+        y, real = batch["y"], batch.get("real")
         start = whole_start(self.model, start) if self.loss else start
+        places = [place for place in self.places if place[3] in own]
         try:
-            for store, key, usual, name in self.places:
-                store[key] = own.get(name, usual)
-            with StackedLayers([own[name] for name in self.trained], real):
+            for store, key, _, name in places:
+                store[key] = own[name]
+            with StackedLayers(real):
                 out = checked(self.loss(self.model, x, y, start)) if self.loss else self.model(x)
-            now = {name: store[key] for store, key, _, name in self.places if name in own}
+            now = {name: store[key] for store, key, _, name in places}
             return {"": out} | {name: value for name, value in now.items() if value is not own[name]}
         finally:
-            for store, key, usual, _ in self.places:
+            for store, key, usual, _ in places:
                 store[key] = usual

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from powertrip_lib.base.files import write_arrays
+from powertrip_lib.base.seeds import stream
 from powertrip_lib.base.user_code import blamed
 from powertrip_lib.core.training.aggregation import Average
 from powertrip_lib.core.training.compression import Codec
@@ -21,8 +23,12 @@ from powertrip_lib.core.training.outer_step import OuterStep
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import repeatable, seed_torch
 from powertrip_lib.core.training.site_data import SiteData
-from powertrip_lib.core.workloads.model_building import adapted_model, own_model
-from powertrip_lib.core.workloads.models import build_model, shared_state, trained_parameters
+from powertrip_lib.core.workloads.generators import PYTHONS_AND_NUMPYS, seeded
+from powertrip_lib.core.workloads.model_building import adapted_model
+from powertrip_lib.core.workloads.model_inputs import each
+from powertrip_lib.core.workloads.model_state import as_numbers, shared_state, trained_parameters
+from powertrip_lib.core.workloads.models import build_model
+from powertrip_lib.core.workloads.own_model import own_model
 from powertrip_lib.core.world.work import Outcome, Work
 
 if TYPE_CHECKING:
@@ -38,9 +44,9 @@ class Trainer:
         self.recipe, self.device = recipe, torch.device(recipe.device)
         self.data = DeviceData(site_data, self.device, recipe.seed, recipe.network)
         self._held_x, self._held_y = self.data.examples(self.data.put(self.data.held.held_out))
-        with repeatable(self.device):
+        with repeatable(self.device), seeded(PYTHONS_AND_NUMPYS, stream(recipe.seed, "own weights")):
             seed_torch(recipe, "weights")
-            self.model = self._new_model().to(self.device).eval()
+            self.model = self._new_model()
             self.local = LocalTraining(recipe, self.data, self.model)
         self.parameters = list(trained_parameters(self.model))
         self.outer = OuterStep(self.parameters, recipe.outer_rate, recipe.outer_momentum)
@@ -50,10 +56,16 @@ class Trainer:
 
     def train(self, round_number: int, work: Work) -> Outcome:
         """Do a round's work, average the updates and score the result. The host waits once, at the end."""
-        with repeatable(self.device):
+        with repeatable(self.device, self.recipe.has_own_code):
             site_losses = self.step(round_number, work)
-            accuracy, loss, *losses = torch.cat([self.evaluate(), site_losses]).tolist()
+            seed_torch(self.recipe, "scoring", round_number)
+            with self.local.template.seeded("scoring", round_number):
+                accuracy, loss, *losses = torch.cat([self.evaluate(), site_losses]).tolist()
         return Outcome(round(accuracy, 6) if np.isfinite(loss) else 0.0, loss, np.array(losses, np.float32))
+
+    def record(self) -> dict[str, list[str]]:
+        """How the sites have trained so far, for a stored run's `about`."""
+        return {"sites_trained": sorted(self.local.ways)}
 
     def step(self, round_number: int, work: Work) -> Tensor:
         """Move the global model by the weighted mean of the sites' updates; returns each site's loss."""
@@ -76,19 +88,25 @@ class Trainer:
     def site_update(self, round_number: int, site: int, steps: int, batch: int, short: int = 0) -> tuple[bytes, float]:
         """One site's part of a round: the bytes that it sends, and its loss. The global model stays as it is."""
         work = Work(np.array([site]), np.array([steps]), np.array([batch]), np.ones(1), short=short)
-        with repeatable(self.device):
+        with repeatable(self.device, self.recipe.has_own_code):
             ((_, update, loss),) = self.local.updates({0: shared_state(self.model)}, round_number, work)
         return self.codec.to_bytes(self.codec.compress(update, [site])), loss.item()
 
     @torch.no_grad()
     def evaluate(self) -> Tensor:
         """Held-out accuracy and mean loss."""
-        at_once, scores = max(EVALUATION_BATCH // self._held_y[0].numel(), 1), []
-        for x, y in zip(self._held_x.split(at_once), self._held_y.split(at_once), strict=True):
-            with blamed(f"scoring {len(x)} held-out samples", own) if (own := self.recipe.own_model) else nullcontext():
-                logits, y = self.model(x), y.reshape(-1)
-            scores.append(torch.stack([logits.argmax(dim=1) == y, cross_entropy(logits, y, reduction="none")]))
-        return torch.cat(scores, dim=1).mean(dim=1)
+        at_once = max(EVALUATION_BATCH // self._held_y[0].numel(), 1)
+        parts = [slice(first, first + at_once) for first in range(0, len(self._held_y), at_once)]
+        with self.local.template.scoring(self.model) as model:
+            return torch.cat([self._scores(model, part) for part in parts], dim=1).mean(dim=1)
+
+    def _scores(self, model: nn.Module, part: slice) -> Tensor:
+        """[2, labels]: whether each label of these held-out samples is hit, and its loss."""
+        x, y, own = each(itemgetter(part), self._held_x), self._held_y[part], self.recipe.own_model
+        with blamed(f"scoring {len(y)} held-out samples", own) if own else nullcontext():
+            logits = as_numbers(model(each(torch.clone, x) if own else x))  # a user's model may write into its input
+        y = y.reshape(-1)
+        return torch.stack([logits.argmax(dim=1) == y, cross_entropy(logits, y, reduction="none")])
 
     def weights(self) -> dict[str, np.ndarray]:
         """A copy of the global model's trained parameters and buffers."""
@@ -134,11 +152,12 @@ class Trainer:
     def _new_model(self) -> nn.Module:
         recipe = self.recipe
         if recipe.adapter:
-            return adapted_model(recipe.adapter, recipe.device)
+            return adapted_model(recipe.adapter, recipe.device).to(self.device).eval()
         if recipe.own_model:
-            return own_model(recipe.own_model, self._held_x[:2], recipe.classes)
-        return build_model(recipe.network, recipe.size, recipe.classes)
+            return own_model(recipe.own_model, self._held_x, recipe.classes, recipe.input_names)
+        return build_model(recipe.network, recipe.size, recipe.classes).to(self.device).eval()
 
 
 def _arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
-    return {name: value.cpu().numpy().copy() for name, value in tensors.items()}
+    widened = {name: value.float() for name, value in tensors.items() if value.dtype == torch.bfloat16}  # for NumPy
+    return {name: value.cpu().numpy().copy() for name, value in (tensors | widened).items()}

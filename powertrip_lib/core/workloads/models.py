@@ -1,6 +1,5 @@
 """The paper's three models, each at its reference size and at a size that two cores can train."""
 
-import copy
 import math
 
 import torch
@@ -21,27 +20,6 @@ def build_model(network: str, size: str, classes: int) -> nn.Module:
     if small:
         return KeywordTransformer(classes, width=32, hidden=64, layers=2, frames_per_token=7)
     return KeywordTransformer(classes, width=64, hidden=256, layers=12, frames_per_token=1)
-
-
-def shared_state(model: nn.Module, trained: dict[str, nn.Parameter] | None = None) -> dict[str, Tensor]:
-    """What an update holds: trained parameters (tied ones once), then buffers such as BatchNorm's, but not masks."""
-    buffers = () if getattr(model, "has_frozen_base", False) else model.named_buffers()
-    named = [*(trained or trained_parameters(model)).items(), *buffers]
-    return {name: value.detach() for name, value in named if value.dtype != torch.bool}
-
-
-def trained_parameters(model: nn.Module) -> dict[str, nn.Parameter]:
-    """The parameters that are not frozen."""
-    return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-
-
-def local_copy(model: nn.Module) -> nn.Module:
-    """A copy to train, which shares what is frozen."""
-    local = copy.deepcopy(model, {id(p): p for p in model.parameters() if not p.requires_grad}).train()
-    for layer in local.modules():
-        if isinstance(layer, nn.RNNBase):  # cuDNN wants its weights in one block of memory, and copying parts them
-            layer.flatten_parameters()
-    return local
 
 
 def small_cnn(classes: int) -> nn.Sequential:

@@ -170,7 +170,7 @@ def test_a_resumed_run_keeps_its_momentum_error_feedback_and_optimisers(tiny, tm
 @pytest.mark.parametrize("parts", [2, 3, 50])
 def test_accumulation_is_the_plain_step_in_smaller_batches(tiny, optimiser, parts):
     one, widths = trainer(tiny, optimiser=optimiser, accumulation=parts), set()
-    one.local.model.register_forward_pre_hook(lambda _, x: widths.add(len(x[0])))
+    one.local.template.model.register_forward_pre_hook(lambda _, x: widths.add(len(x[0])))
     expected = after(trainer(tiny, optimiser=optimiser))
     assert after(one) == pytest.approx(expected, abs=1e-6 if optimiser == "sgd" else 1e-4)
     assert widths == {2: {3, 4}, 3: {2, 3}, 50: {1}}[parts]
@@ -183,7 +183,7 @@ def test_mixed_precision_computes_in_16_bits_and_stays_near_the_plain_step(tiny,
         pytest.skip("needs a CUDA GPU, and there is none")
     plain, kinds = trainer(tiny), set()
     one = Trainer(replace(plain.recipe, precision=precision, device=device), deal_data(tiny, 6, 0))
-    one.local.model.register_forward_hook(lambda *call: kinds.add(call[2].dtype))
+    one.local.template.model.register_forward_hook(lambda *call: kinds.add(call[2].dtype))
     start = flat(plain)
     step, exact = after(one, 1) - start, after(plain, 1) - start
     assert (kinds, step.dtype) == ({kind}, np.float32)

@@ -1,5 +1,6 @@
 """Any model's sites train together as they do one at a time, or else a line says why they do not."""
 
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -9,16 +10,27 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from benchmarks.models.own_models import IMAGE, OWN_MODELS, ROW, TOKENS, Branching, normalised, perceptron
-from powertrip_lib.core.training import stacked_sites, stacking_trial
+from benchmarks.models.own_models import (
+    IMAGE,
+    OWN_MODELS,
+    ROW,
+    TOKENS,
+    Branching,
+    normalised,
+    perceptron,
+    pooling_adaptively,
+)
+from powertrip_lib import InputError
+from powertrip_lib.core.training import local_training, stacking_trial
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import repeatable
 from powertrip_lib.core.training.site_data import SiteData
-from powertrip_lib.core.training.site_mapping import each_site
+from powertrip_lib.core.training.site_mapping import each_site, is_stacked
 from powertrip_lib.core.training.stacked_sites import Stacking
 from powertrip_lib.core.training.stacking_trial import Trial
 from powertrip_lib.core.training.trainer import Trainer
 from powertrip_lib.core.world.work import Work
+from tests.core.training.zoo import Of
 
 RAGGED = Work(
     np.arange(5),
@@ -27,19 +39,6 @@ RAGGED = Work(
     np.full(5, 0.25),
     short=np.array([0, 0, 8, 1, 0]),
 )
-
-
-class Of(nn.Module):
-    """A model from a function and its parts."""
-
-    def __init__(self, function, *parts, **buffers):
-        super().__init__()
-        self.function, self.parts = function, nn.ModuleList(parts)
-        for name, value in buffers.items():
-            self.register_buffer(name, value)
-
-    def forward(self, x):
-        return self.function(self, x, *self.parts)
 
 
 def tied_and_frozen():
@@ -101,6 +100,7 @@ MODELS = {name: made for name, made in OWN_MODELS.items() if made[0] is not Bran
     "odd convolutions": (odd_convolutions, IMAGE),
     "replaced buffer": (lambda: Of(replacing_a_buffer, nn.Linear(32, 10), level=torch.zeros(())), ROW),
     "noise": (lambda: Of(noisy, nn.Linear(32, 10)), ROW),
+    "adaptive pooling": (pooling_adaptively, IMAGE),
     "unused layer": (lambda: Of(lambda _, x, used, __: used(x), nn.Linear(32, 10), nn.Linear(2, 2)), ROW),
 }
 BUILT_IN = {"cnn": ((1, 28, 28), "u1"), "lstm": ((80,), "u1"), "kwt": ((98, 40), "f2")}
@@ -118,14 +118,12 @@ def trainer_of(model, shape=ROW, **changes):
 
 
 @pytest.fixture(autouse=True)
-def _any_gain_will_do(monkeypatch):
-    monkeypatch.setattr(stacking_trial, "_found", {})
-    monkeypatch.setattr(Trial, "gain", lambda *_: 2.0)
+def _nothing_said_yet():
+    stacking_trial.say_why.cache_clear()
 
 
 def assert_as_one_at_a_time(model, shape=ROW, works=(RAGGED, RAGGED), **changes):
-    chosen, plain = trainer_of(model, shape, **changes), trainer_of(model, shape, **changes)
-    plain.local.stacking = None
+    chosen, plain = trainer_of(model, shape, **changes), trainer_of(model, shape, stacking="off", **changes)
     for number, work in enumerate(works, start=1):
         found, expected = chosen.train(number, work), plain.train(number, work)
         assert np.isfinite(expected.loss)
@@ -164,20 +162,22 @@ def test_sites_from_different_versions_share_a_stack_and_one_that_has_finished_l
     trainer, stacks = trainer_of(perceptron), []
     trainer.train(1, replace(RAGGED, awaited=(0,)))
     monkeypatch.setattr(
-        trainer.data, "inputs", lambda rows, real=trainer.data.inputs: stacks.append(rows.shape) or real(rows)
+        trainer.data, "examples", lambda rows, real=trainer.data.examples: stacks.append(rows.shape) or real(rows)
     )
     trainer.train(2, stale)
     assert stacks == [(4, 9), (3, 9), (2, 1)]
 
 
-def counting(model, x, layer):
-    model.calls = getattr(model, "calls", 0) + model.training
-    return layer(x) * (1 + model.calls % 5)
+def doubled_in_a_stack(_, x, layer):
+    return layer(x) * (1 + is_stacked(x))
 
 
 @pytest.mark.parametrize(
     ("model", "why"),
-    [(Branching, "cannot be stacked (vmap"), (lambda: Of(counting, nn.Linear(32, 10)), "gives other results")],
+    [
+        (Branching, "cannot be stacked (vmap"),
+        (lambda: Of(doubled_in_a_stack, nn.Linear(32, 10)), "gives other results"),
+    ],
 )
 def test_a_model_that_cannot_be_stacked_says_so_once(model, why, capsys):
     assert assert_as_one_at_a_time(model) is trainer_of(model, seed=2).local.stacking is None
@@ -185,27 +185,86 @@ def test_a_model_that_cannot_be_stacked_says_so_once(model, why, capsys):
     assert line.startswith(f"Note: sites train one at a time, as this model {why}")
 
 
-def test_a_model_that_is_no_faster_or_too_large_says_so(monkeypatch, capsys):
-    monkeypatch.setattr(Trial, "gain", lambda *_: 1.1)
-    assert trainer_of(perceptron).local.stacking is None
-    monkeypatch.setattr(stacked_sites, "CPU_BYTES", 100_000)
-    assert trainer_of(normalised).local.stacking is None
-    first, second = capsys.readouterr().err.splitlines()
-    assert ("no faster here (1.1 times" in first, "fills the memory" in second) == (True, True)
+def wide():
+    """1.15 million weights, five times over in 4 bytes, are 23 MB a site: 150 MB hold 6."""
+    return nn.Sequential(nn.Linear(32, 1050), nn.Tanh(), nn.Linear(1050, 1050), nn.Linear(1050, 10))
 
 
-def test_a_model_that_stops_being_stackable_goes_on_one_site_at_a_time(capsys):
-    def late(_, x, layer):
-        return layer(x * x.max().item() if len(x) == 9 else x)
+def test_auto_goes_by_size_and_reads_no_clock(monkeypatch, capsys):
+    for clock in ("perf_counter", "thread_time", "process_time", "monotonic"):
+        monkeypatch.setattr(time, clock, None)
+    found = [bool(trainer_of(model).local.stacking) for model in (perceptron, wide)]
+    monkeypatch.undo()
+    assert found == [True, False]
+    assert "room for fewer than 8 sites" in capsys.readouterr().err
 
-    work = replace(RAGGED, short=0)
-    assert assert_as_one_at_a_time(lambda: Of(late, nn.Linear(32, 10)), works=[work]) is None
-    assert "a stacked step failed" in capsys.readouterr().err
+
+@pytest.mark.parametrize("network", BUILT_IN)
+def test_our_small_models_are_stacked_and_the_reference_ones_are_not(network):
+    found = [trainer_of(network, size=size, batch_size=20).local.stacking for size in ("small", "reference")]
+    assert (found[0].pads, found[1]) == (True, None)
+
+
+def test_on_and_off_are_obeyed_recorded_and_stored_apart():
+    on, off, auto = trainer_of(wide, stacking="on"), trainer_of(wide, stacking="off"), trainer_of(wide)
+    for trainer in (on, off):
+        trainer.train(1, RAGGED[:2])
+    assert [one.record()["sites_trained"] for one in (on, off)] == [["stacked"], ["one at a time, as stacking is off"]]
+    assert [one.recipe.identity().get("stacking") for one in (on, off, auto)] == ["on", "off", None]
+
+
+@pytest.mark.parametrize(("model", "changes"), [(Branching, {}), (perceptron, {"precision": "bf16"})])
+def test_on_refuses_what_cannot_be_stacked(model, changes):
+    with pytest.raises(InputError, match="stacking: it cannot be on, as"):
+        trainer_of(model, stacking="on", **changes).train(1, RAGGED)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda model, x: x * x.max().item(),
+        lambda model, x: x + torch.rand_like(x),
+        lambda model, x: x + np.random.rand(),  # noqa: NPY002
+        lambda model, x: x * model.flag.fill_(True),
+    ],
+    ids=["reads a value", "draws", "draws from numpy", "sets a flag"],
+)
+def test_what_a_model_only_does_late_is_trained_one_site_at_a_time_with_a_word_and_a_record(then, capsys):
+    def late(model, x, layer):
+        return layer(then(model, x) if len(x) == 9 else x)
+
+    def make():
+        return Of(late, nn.Linear(32, 10), flag=torch.tensor(False))
+
+    early, work = replace(RAGGED, short=0, batch=np.full(5, 4)), replace(RAGGED, short=0, batch=np.full(5, 9))
+    assert_as_one_at_a_time(make, works=[early, work, early])
+    assert "some sites train one at a time, as a stacked step failed" in capsys.readouterr().err
+
+    trainer = trainer_of(make)
+    trainer.train(1, work)
+    trainer.train(2, early)
+    assert [way[:30] for way in trainer.record()["sites_trained"]] == ["one at a time where a stacked ", "stacked"]
+    with pytest.raises(InputError, match=r"In round 1, a stacked step failed.*stacking=off"):
+        trainer_of(make, stacking="on").train(1, work)
+
+
+def test_lack_of_memory_does_not_choose_the_path(monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(local_training, "train_sites", full)
+    with pytest.raises(InputError, match="out of memory"):
+        trainer_of(perceptron).train(1, RAGGED)
+    monkeypatch.setattr(stacking_trial, "train_sites", full)
+    with pytest.raises(InputError, match="out of memory"):
+        trainer_of(perceptron).train(1, RAGGED)
 
 
 def test_memory_bounds_a_group():
     trainer = trainer_of(lambda: nn.Sequential(nn.Linear(32, 50), nn.ReLU()))
-    assert Trial(trainer.local.model, trainer.recipe, trainer.data).sized() == Stacking(4 * 5 * 1650, 4 * 3 * (32 + 50))
+    assert Trial(trainer.local.template, trainer.recipe, trainer.data).sized() == Stacking(
+        4 * 5 * 1650, 4 * 3 * (32 + 50)
+    )
     many = Work(np.arange(100), np.full(100, 5), np.full(100, 20), np.ones(100))
     groups = [np.concatenate(lots) for lots in Stacking(3_000_000, 100_000).groups(many, trainer.device)]
     assert (max(map(len, groups)) <= 30, np.concatenate(groups).tolist()) == (True, list(range(100)))
@@ -214,12 +273,12 @@ def test_memory_bounds_a_group():
 def on_meta(name, stacked, **changes):
     """Torch's meta device holds no values, so any read by the host, or any tensor left behind, raises."""
     made = MODELS.get(name, (name,))
-    trainer = trainer_of(*made, device="meta", **changes)
-    trial = Trial(trainer.local.model, trainer.recipe, trainer.data)
+    trainer = trainer_of(*made, device="meta", stacking="on" if stacked else "off", **changes)
+    trial = Trial(trainer.local.template, trainer.recipe, trainer.data)
     trainer.local.stacking = stacking = Stacking(1, 1, trial.draws()) if stacked else None
     stale = replace(RAGGED, staleness=np.array([0, 1, 0, 1, 0]), merged=not stacked)
     for number, work in enumerate([replace(RAGGED[2:], steps=np.array([2, 1, 1]), awaited=(0,)), stale[:2]], start=1):
-        with repeatable(trainer.device):
+        with repeatable(trainer.device, trainer.recipe.has_own_code):
             assert trainer.step(number, replace(work, steps=np.minimum(work.steps, 3 - number))).is_meta
     assert trainer.evaluate().is_meta
     assert trainer.local.stacking is stacking
@@ -259,14 +318,63 @@ def test_training_pins_full_precision_and_gives_the_users_settings_back(request)
         assert {owner.fp32_precision for owner in asked} == {"ieee"}
         assert (cudnn.deterministic, cudnn.benchmark) == (True, False)
         assert not (cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled())
+        assert torch.are_deterministic_algorithms_enabled()
+    assert not torch.are_deterministic_algorithms_enabled()
     assert {owner: owner.fp32_precision for owner in asked} == asked
     assert (cudnn.benchmark, cuda.flash_sdp_enabled()) == (True, True)
+
+
+@pytest.mark.parametrize("kind", ["Avg", "Max"])
+@pytest.mark.parametrize("sizes", [(3,), (4, None), (2, 3, 9)])
+def test_on_a_gpu_adaptive_pooling_is_made_of_slices_and_gives_the_same(kind, sizes):
+    layer = getattr(nn, f"Adaptive{kind}Pool{len(sizes)}d")(sizes)
+    x = torch.randn(2, 3, *[7] * len(sizes), generator=torch.Generator().manual_seed(0), requires_grad=True)
+    with repeatable(torch.device("meta"), has_own_code=True):
+        found = layer(x)
+    assert found.grad_fn.name() == "StackBackward0"
+    torch.testing.assert_close(*([out, *torch.autograd.grad(out.square().sum(), x)] for out in (found, layer(x))))
+
+
+def test_the_older_switches_are_pinned_too_and_come_back(request):
+    request.addfinalizer(partial(torch.set_float32_matmul_precision, "highest"))
+    torch.set_float32_matmul_precision("high")
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+    with repeatable(torch.device("cpu")):
+        with cudnn.flags(enabled=False):
+            pass
+        assert (cuda.matmul.allow_tf32, cudnn.allow_tf32) == (False, False)
+        assert "tf32" not in (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)
+    assert (torch.get_float32_matmul_precision(), cuda.matmul.allow_tf32, cudnn.allow_tf32) == ("high", True, True)
+
+
+@pytest.mark.parametrize("name", ["LSTM", "GRU"])
+def test_recurrent_layers_train_if_flattening_does_what_it_does_on_cuda(name, monkeypatch):
+    def flatten(layer):
+        for weight in layer._flat_weights:
+            weight.data_ptr()  # which a stacked tensor lacks
+            weight.data = weight.data.clone()  # which leaves an older view behind
+
+    def forward(_, x, embed, layer, head):
+        layer.flatten_parameters()  # as many models do
+        return head(layer(embed(x))[0][:, -1])
+
+    def make():
+        return Of(forward, nn.Embedding(80, 4), getattr(nn, name)(4, 5, batch_first=True), nn.Linear(5, 10))
+
+    def trained(stacking):
+        trainer = trainer_of(make, TOKENS, stacking=stacking)
+        trainer.train(1, RAGGED)
+        return trainer.weights()
+
+    expected = trained("off")
+    monkeypatch.setattr(nn.RNNBase, "flatten_parameters", flatten)
+    torch.testing.assert_close([trained("on"), trained("off")], [expected] * 2)
 
 
 def test_a_copied_lstm_is_flattened_again(monkeypatch):
     flattened = []
     monkeypatch.setattr(nn.LSTM, "flatten_parameters", lambda layer: flattened.append(layer))
-    assert trainer_of("lstm").local.model.lstm is flattened[-1]
+    assert trainer_of("lstm").local.template.model.lstm is flattened[-1]
 
 
 def test_a_loss_that_vmap_takes_site_by_site_brings_no_warning(recwarn):

@@ -1,5 +1,6 @@
 import copy
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from powertrip_lib import InputError
+from powertrip_lib.core.training import recipe as recipe_module
 from powertrip_lib.core.training.recipe import TRAINING_VERSION, Recipe, resolve_device
 from powertrip_lib.core.training.site_data import SiteData, deal_data
 from powertrip_lib.core.training.stacked_sites import Stacking
@@ -44,7 +46,7 @@ def textbook_sgd(model, trainer, batches, optimiser=torch.optim.SGD):
     optimiser = optimiser(model.parameters(), lr=trainer.recipe.learning_rate)
     for rows in map(torch.tensor, batches):
         optimiser.zero_grad()
-        each = cross_entropy(model(trainer.data.inputs(rows)), trainer.data.y[rows], reduction="none")
+        each = cross_entropy(model(trainer.data.examples(rows)[0]), trainer.data.y[rows], reduction="none")
         each.mean().backward()
         optimiser.step()
         losses += each.tolist()
@@ -94,7 +96,7 @@ def test_every_path_is_textbook_fedavg(network, path, job):
     assert_same(trainer.model, expected, atol=1e-4 if is_adam else 2e-6)
     assert outcome.site_losses[job.batch > 0] == pytest.approx(losses, rel=1e-4)
     held = torch.arange(111, 131)
-    logits, labels = expected(trainer.data.inputs(held)), trainer.data.y[held]
+    logits, labels = expected(trainer.data.examples(held)[0]), trainer.data.y[held]
     assert outcome.accuracy == (logits.argmax(1) == labels).sum().item() / 20
     assert outcome.loss == pytest.approx(cross_entropy(logits, labels).item(), rel=1e-4)
 
@@ -129,11 +131,10 @@ def test_a_sites_training_does_not_depend_on_who_else_trains_even_with_dropout()
 
 def test_each_site_and_round_has_its_own_batches_and_dropout():
     recipe = replace(RECIPE, own_model=lambda: nn.Sequential(nn.Flatten(), nn.Dropout(0.5), nn.Linear(784, 10)))
-    trainer, masks = Trainer(recipe, site_data(sizes=[30, 30])), set()
-    trainer.local.stacking = None
-    trainer.local.model[1].register_forward_hook(lambda *call: masks.add((call[2] == 0).numpy().tobytes()))
+    trainer, masks = Trainer(replace(recipe, stacking="off"), site_data(sizes=[30, 30])), set()
+    trainer.local.template.model[1].register_forward_hook(lambda *call: masks.add((call[2] == 0).numpy().tobytes()))
     for number in (1, 2):
-        trainer.train(number, work([1, 1], [8, 8], [0, 1]))
+        trainer.step(number, work([1, 1], [8, 8], [0, 1]))
     orders = {(trainer.data.batches(number, site, 1, 30) % 30).tobytes() for number in (1, 2) for site in (0, 1)}
     assert (len(masks), len(orders)) == (4, 4)
 
@@ -150,7 +151,7 @@ def test_a_site_that_keeps_its_optimiser_goes_on_with_torchs_own_adamw(stacking)
             models[site].load_state_dict(expected.state_dict())
             for rows in map(torch.tensor, trainer.data.batches(number, site, steps, batch) if batch else ()):
                 optimisers[site].zero_grad()
-                cross_entropy(models[site](trainer.data.inputs(rows)), trainer.data.y[rows]).backward()
+                cross_entropy(models[site](trainer.data.examples(rows)[0]), trainer.data.y[rows]).backward()
                 optimisers[site].step()
         shares = list(zip(job.weight, (models[site].state_dict() for site in job.sites), strict=True))
         expected.load_state_dict({name: sum(w * own[name] for w, own in shares) for name in expected.state_dict()})
@@ -178,6 +179,44 @@ def test_a_missing_gpu_is_a_clear_error():
     assert resolve_device("auto") == "cpu"
     with pytest.raises(InputError, match="no cuda device"):
         resolve_device("cuda")
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Torch believes that it has a GPU. `card(kernel)` says what then happens in place of a first kernel."""
+    monkeypatch.setattr(recipe_module, "_torch_version", lambda: "2.13.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    recipe_module._usable_device.cache_clear()
+    yield lambda kernel: monkeypatch.setattr(torch, "ones", kernel)
+    recipe_module._usable_device.cache_clear()
+
+
+def test_a_gpu_that_torch_has_no_kernels_for_is_passed_over_with_a_word(card, capsys):
+    def kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore")
+
+    card(kernel)
+    assert resolve_device("auto") == resolve_device("auto") == "cpu"
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("Note: training on the CPU, as torch cannot compute on this GPU (CUDA error: no kernel")
+    with pytest.raises(InputError, match=r"no kernel image.*device=cpu"):
+        resolve_device("cuda")
+
+
+def test_a_gpu_that_computes_is_used(card):
+    card(lambda size, device: torch.zeros(size))
+    assert resolve_device("auto") == resolve_device("cuda") == "cuda"
+
+
+def test_threads_that_train_at_once_do_not_share_random_numbers():
+    recipe = replace(RECIPE, own_model=lambda: nn.Sequential(nn.Flatten(), nn.Dropout(0.5), nn.Linear(784, 10)))
+
+    def losses(seed):
+        trainer = Trainer(replace(recipe, seed=seed, stacking="off"), site_data())
+        return [trainer.train(number, work()).loss for number in (1, 2, 3)]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(losses, range(4))) == list(map(losses, range(4)))
 
 
 @needs_gpu

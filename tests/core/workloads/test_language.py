@@ -90,7 +90,7 @@ def test_only_adapters_are_sent_and_the_base_is_shared_and_frozen(small):
     raw, _ = one.site_update(1, 0, steps=2, batch=2)
     assert len(raw) == update_bytes(small) == 4 * 2 * 2 * (4 * (64 + 64) + 3 * (64 + 128))
     assert np.frombuffer(raw, np.float32).any()
-    assert {id(p) for p, _ in base} < set(map(id, one.local.model.parameters()))
+    assert {id(p) for p, _ in base} < set(map(id, one.local.template.model.parameters()))
     assert all(torch.equal(*pair) for pair in base)
 
 

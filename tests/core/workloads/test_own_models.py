@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from powertrip_lib.core.policies import as_policy
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.site_data import deal_data
 from powertrip_lib.core.training.trainer import Trainer
+from powertrip_lib.core.world.update_size import update_bytes
 from powertrip_lib.core.world.work import Work, assign
 from powertrip_lib.experiments.execution import round_key
 
@@ -66,9 +68,9 @@ def test_an_infinite_mask_trains_as_a_boolean_one(how, changes):
     assert losses(lambda: Masked(how), **changes) == pytest.approx(expected, rel=1e-4)
 
 
-def test_only_a_model_with_infinities_has_a_new_key_in_the_store():
-    keys = [Recipe.of(scenario(lambda h=how: Masked(h)), 0, "cpu").identity() for how in ("boolean", "buffer")]
-    assert keys[1].keys() - keys[0].keys() == {"infinities"}
+def test_only_a_users_model_or_loss_has_a_new_key_in_the_store():
+    scenarios = Scenario(), scenario(), Scenario(local_loss=fail)
+    assert ["own_code_version" in Recipe.of(one, 0, "cpu").identity() for one in scenarios] == [False, True, True]
 
 
 def test_a_buffer_that_starts_infinite_becomes_the_sites_mean():
@@ -185,7 +187,97 @@ def test_a_tokenisers_columns_reach_the_model_by_name_and_its_logits_are_found()
             return super().forward(tokens[:, 0])
 
     rows = [{"attention_mask": [1, 0, 0, 0], "input_ids": (x > 0).long(), "label": y} for x, y in PAIRS]
-    assert losses(Bag, rows) == pytest.approx(losses(lambda: First(2, 2), rows), rel=1e-5)
+    with pytest.warns(UserWarning, match="never reads its input 'attention_mask'"):
+        assert losses(Bag, rows) == pytest.approx(losses(lambda: First(2, 2), rows), rel=1e-5)
+
+
+def test_a_column_goes_to_no_argument_that_is_meant_for_another():
+    class Positioned(nn.EmbeddingBag):
+        def forward(self, input_ids, position_ids=None, **_):
+            assert position_ids is None
+            return super().forward(input_ids)
+
+    rows = [{"input_ids": (x > 0).long(), "token_type_ids": [0] * 4, "label": y} for x, y in PAIRS]
+    with pytest.warns(UserWarning, match="never reads its input 'token_type_ids'"):
+        losses(lambda: Positioned(2, 2), rows)
+
+
+def test_a_column_of_numbers_is_not_left_out_without_a_word():
+    with pytest.warns(UserWarning, match=r"given \['x'\] and not \['age'\]"):
+        scenario(rows=[{"id": 1, "x": x, "age": 3.0, "label": y} for x, y in PAIRS])
+
+
+class Halves(nn.Linear):
+    def __init__(self):
+        super().__init__(4, 2)
+
+    def forward(self, first, rest):
+        return super().forward(torch.cat([first.view(-1, 1), rest], dim=1))
+
+
+@pytest.mark.parametrize(
+    ("row", "columns"),
+    [
+        (lambda x, y: ((x[:1], x[1:]), y), None),
+        (lambda x, y: ([float(x[0]), x[1:].tolist()], y), None),
+        (lambda x, y: (x[0], x[1:], y), None),
+        (lambda x, y: ({"rest": x[1:], "first": x[0]}, y), None),
+        (lambda x, y: {"b": x[1:], "a": x[0], "label": y}, {"inputs": ["a", "b"]}),
+    ],
+)
+def test_inputs_of_different_shapes_train_as_the_whole_does(row, columns):
+    rows, auto = [row(*pair) for pair in PAIRS], {"update_size": "auto"}
+    assert losses(Halves, rows, columns=columns, **auto) == pytest.approx(losses(**auto), rel=1e-5)
+
+
+@pytest.mark.parametrize("call", [lambda model, x: model(x), lambda model, x: model(*x)])
+def test_a_loss_may_pass_them_on_whole_or_apart(call):
+    def loss(model, x, y, start):
+        return cross_entropy(call(model, x), y, reduction="none")
+
+    rows = [(x[0], x[1:], y) for x, y in PAIRS]
+    assert losses(Halves, rows, local_loss=loss) == pytest.approx(losses(), rel=1e-5)
+
+
+@pytest.mark.parametrize("label", [lambda y: [int(y)], lambda y: y.view(1, 1), lambda y: y.numpy()[None], float, bool])
+def test_a_label_may_be_whatever_holds_one_whole_number(label):
+    assert scenario(rows=[(x, label(y)) for x, y in PAIRS]).workload.fingerprint == scenario().workload.fingerprint
+
+
+def test_a_model_that_is_made_once_is_never_trained_itself():
+    only = linear()
+    before = only.weight.clone()
+    first, second = (trainer(scenario(lambda: only)).train(1, Work(*np.array([[0], [2], [9], [1]]))) for _ in range(2))
+    assert (first.loss, only.weight.tolist()) == (second.loss, before.tolist())
+
+
+def test_a_frozen_weight_that_only_the_loss_moves_is_refused():
+    def loss(model, x, y, start):
+        model[0].weight.data.mul_(0.5)
+        return cross_entropy(model(x), y)
+
+    with pytest.raises(InputError, match=r"0\.weight is frozen at first"):
+        losses(lambda: nn.Sequential(nn.Linear(4, 4).requires_grad_(False), linear()), local_loss=loss)
+
+
+def test_a_complex_weight_is_two_numbers_of_an_update():
+    class Spectral(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.cfloat()).real
+
+    asked = scenario(lambda: Spectral(4, 2, dtype=torch.cfloat), update_size="auto")
+    assert len(trainer(asked).site_update(1, 0, 1, 5)[0]) == update_bytes(asked) == 2 * 4 * 10
+
+
+def test_stale_updates_leave_batch_norm_the_mean_of_the_sites_variances():
+    """A step that shrinks the variance from 1 to nearly 0, if added twice, would leave nearly -1."""
+    one = trainer(
+        scenario(lambda: nn.Sequential(nn.BatchNorm1d(4, momentum=1), linear()), [(x / 10, y) for x, y in PAIRS])
+    )
+    work = Work(np.array([1]), np.array([1]), np.array([33]), np.array([0.7]))
+    one.train(1, replace(work, awaited=(0,)))
+    one.train(2, replace(work, staleness=1))
+    torch.testing.assert_close(one.model[0].running_var, one.data.x[34:67].var(0))
 
 
 @pytest.mark.parametrize(
@@ -197,6 +289,9 @@ def test_a_tokenisers_columns_reach_the_model_by_name_and_its_logits_are_found()
         ([{"x": [1.0], "label": 1}, {"x": [1.0]}], {}, "row 1, there is no column 'label'"),
         ([{"x": [1], "label": 1}, {"x": [1, 2], "label": 1}], {}, "pad or resize"),
         ([{"x": [1], "label": "cat"}], {}, "label cat is not"),
+        ([([1.0], 0.5)], {}, "label 0.5 is not"),
+        ([([1.0], [0, 1])], {}, "one-hot labels, give the argmax"),
+        ([3], {}, "should hold pairs"),
         ({"train": [], "test": []}, {}, "dict of 'train', 'test'"),
         (PAIRS, {"label": "y"}, "not dicts"),
     ],
