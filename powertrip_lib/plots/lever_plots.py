@@ -33,6 +33,7 @@ def valley_by_lever(each: pd.DataFrame, ax: Axes | None = None) -> Axes:
     levers = each.groupby("lever", sort=False)
     for number, (lever, own) in enumerate(levers):
         colour, summary = _COLOURS[number % len(_COLOURS)], summarise(own)
+        summary["mean_s"] = summary.mean_s.mask(summary.diverged > 0)  # or an early stop would be the bottom
         best = f"k* = {best_k(own)}" if own.reached.any() else "not reached"
         aside, ks = 0.008 * asked_k(each).max() * (number - len(levers) / 2), asked_k(summary)
         ax.plot(asked_k(own) + aside, own.time_s, ".", color=colour, alpha=0.35)
