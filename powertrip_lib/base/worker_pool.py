@@ -1,18 +1,21 @@
 """Worker processes that fit the memory, go on when one is killed, and never outlive the process that started them."""
 
+import multiprocessing
 import os
 import signal
 import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Executor
 from contextlib import closing, contextmanager, suppress
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 import psutil
-from joblib.externals.loky.process_executor import TerminatedWorkerError
+from joblib.externals.loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
 
 from powertrip_lib.base.user_modules import user_files
 
@@ -79,6 +82,14 @@ class Pool:
         with loky, _deaf_to_ctrl_c():
             parallel = joblib.Parallel(max(self.size, 2), **options)
             return parallel(joblib.delayed(_keyed)(key, function, given, Path.cwd()) for key, given in calls.items())
+
+
+def lone_worker() -> Executor:
+    """One worker, with nothing else going on in it. Even another library's worker process may start it."""
+    multiprocessing.current_process().daemon = False  # a daemon may have no child, but this one follows its parent
+    worker = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(), None))
+    Finalize(None, worker.shutdown, exitpriority=100)  # before this process, as it ends, waits for its children
+    return worker
 
 
 def _keyed(key: Key, function: Callable[..., Result], arguments: tuple[Any, ...], folder: Path) -> tuple[Key, Result]:

@@ -5,13 +5,14 @@ The client sends each job's sites and data, and keeps what comes back in its own
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from concurrent.futures import CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.paths import require
-from powertrip_lib.base.worker_pool import KILLED, RESUMES
+from powertrip_lib.base.worker_pool import KILLED, RESUMES, lone_worker
 from powertrip_lib.core.simulation import Run
 from powertrip_lib.core.training.recipe import resolve_device
 from powertrip_lib.experiments.execution import TORCH, Execution, Job, Untrained
@@ -22,6 +23,7 @@ CONNECT_S = 10
 WORKER_WAIT_S = 120
 JOBS_PER_WORKER = 2  # in flight, as each carries its data
 SAME_CODE = "Install the same everywhere, and restart the workers after an edit."
+_child = cache(lone_worker)
 
 
 class DaskWorkers:
@@ -97,7 +99,8 @@ class DaskWorkers:
 class _Task:
     """A job with its inputs. It travels as one opaque call, which the scheduler can send again.
 
-    A worker's threads take turns, from before the job is unpacked, since importing a user's module may use torch.
+    Random generators belong to a whole process. So a worker's threads take turns, and a user's code trains in a child
+    process: it may draw from Python's own generator, as Dask's threads do at any moment.
     """
 
     def __init__(self, number: int, client: Execution) -> None:
@@ -107,9 +110,19 @@ class _Task:
         self.packed = cloudpickle.dumps((client.job, (client.world, client.site_data.compact())))
 
     def __call__(self) -> tuple[int, Rounds, float | None]:
+        with TORCH:
+            if not self.probe:
+                return self._train()
+            try:
+                return _child().submit(self._train).result()
+            except BrokenExecutor:
+                _child.cache_clear()
+                raise OSError(f"A Dask worker's training {KILLED}.\nStart fewer workers. {RESUMES}") from None
+
+    def _train(self) -> tuple[int, Rounds, float | None]:
         import cloudpickle
 
-        with TORCH, tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch:
             take_a_gpu(self.device)
             job, inputs = cloudpickle.loads(self.packed)
             execution = Execution(job, self.device, Store(Path(scratch)), inputs)

@@ -1,4 +1,5 @@
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -158,7 +159,9 @@ def test_a_run_that_kills_every_dask_worker_is_told_in_two_lines(cluster, tiny, 
 def test_dask_workers_threads_give_what_one_process_does_and_older_code_is_refused(cluster, tmp_path, monkeypatch):
     def network():
         width = int(Path("width" + os.extsep + "txt").read_text())
-        return nn.Sequential(nn.Linear(2, width), nn.Dropout(0.5), nn.Linear(width, 2))
+        model = nn.Sequential(nn.Linear(2, width), nn.Dropout(0.5), nn.Linear(width, 2))
+        model.register_forward_hook(lambda _, __, logits: logits * (1 + random.random() * model.training))
+        return model
 
     def losses(store, **where):
         monkeypatch.setenv("POWERTRIP_CACHE", str(tmp_path / store))
