@@ -74,13 +74,15 @@ def train_site(template: Template, recipe: Recipe, data: DeviceData, task: Task)
 
 
 def _batches(data: DeviceData, task: Task) -> Iterator[tuple[Inputs, Tensor]]:
-    rows = data.put(task.rows)
-    for step, width in enumerate(task.widths.tolist()):
-        if data.random_rows:
+    if data.random_rows:
+        for step in range(len(task.rows)):
             x, y = data.read_anew([task.batch(step)])
             yield each(itemgetter(0), x), y[0]
-        else:
-            yield data.examples(rows[step, :width])
+        return
+    x, y = data.examples(data.put(task.rows))
+    for step, width in enumerate(task.widths.tolist()):
+        batch = itemgetter(step if width == task.rows.shape[1] else (step, slice(width)))
+        yield each(batch, x), batch(y)
 
 
 def _pieces(x: Inputs, y: Tensor, count: int) -> Iterator[tuple[Inputs, Tensor, float]]:

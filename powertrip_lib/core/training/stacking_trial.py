@@ -23,7 +23,7 @@ from powertrip_lib.core.training.stacked_sites import Stacking, train_sites
 from powertrip_lib.core.training.template import Template
 from powertrip_lib.core.workloads.model_state import State, are_equal, as_numbers, tensors_of
 
-FEWEST_ON_A_CPU = 8  # sites that fit in a stack. A larger model's time goes to arithmetic, of which a stack saves none
+FEWEST_ON_A_CPU = 5  # sites that fit in a stack. A larger model's time goes to arithmetic, of which a stack saves none
 FEWEST_ON_A_GPU = 2
 ATTEMPTS = 3  # rounding can tip a ReLU in one of them; a fault shows in all
 _of_our_models: dict[str, Stacking | str] = {}

@@ -9,10 +9,10 @@ from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.seeds import stream
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.workloads.generators import PYTHONS_AND_NUMPYS, generators_in, seeded
+from powertrip_lib.core.workloads.model_copies import copied
 from powertrip_lib.core.workloads.model_state import (
     State,
     are_equal,
-    copied,
     load,
     shared_state,
     tensors_of,

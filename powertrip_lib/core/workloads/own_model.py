@@ -12,8 +12,9 @@ from torch.nn.parameter import is_lazy
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.user_code import blamed
 from powertrip_lib.core.workloads.generators import generators_in, preserved
+from powertrip_lib.core.workloads.model_copies import copied
 from powertrip_lib.core.workloads.model_inputs import Handing, Inputs, Reads, apart, each, handings, tensors_in
-from powertrip_lib.core.workloads.model_state import are_equal, copied, tensors_of, trained_parameters
+from powertrip_lib.core.workloads.model_state import are_equal, tensors_of, trained_parameters
 
 
 def own_model(make: Callable[[], Any], x: Inputs, classes: int, names: tuple[str, ...] = ()) -> nn.Module:

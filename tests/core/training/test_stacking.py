@@ -186,8 +186,8 @@ def test_a_model_that_cannot_be_stacked_says_so_once(model, why, capsys):
 
 
 def wide():
-    """1.15 million weights, five times over in 4 bytes, are 23 MB a site: 150 MB hold 6."""
-    return nn.Sequential(nn.Linear(32, 1050), nn.Tanh(), nn.Linear(1050, 1050), nn.Linear(1050, 10))
+    """1.75 million weights, five times over in 4 bytes, are 35 MB a site: 150 MB hold 4."""
+    return nn.Sequential(nn.Linear(32, 1300), nn.Tanh(), nn.Linear(1300, 1300), nn.Linear(1300, 10))
 
 
 def test_auto_goes_by_size_and_reads_no_clock(monkeypatch, capsys):
@@ -196,7 +196,7 @@ def test_auto_goes_by_size_and_reads_no_clock(monkeypatch, capsys):
     found = [bool(trainer_of(model).local.stacking) for model in (perceptron, wide)]
     monkeypatch.undo()
     assert found == [True, False]
-    assert "room for fewer than 8 sites" in capsys.readouterr().err
+    assert "room for fewer than 5 sites" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("network", BUILT_IN)
