@@ -76,5 +76,7 @@ class GlobalModel:
         for name, old in self.state.items():
             if new[name].shape != old.shape:
                 raise ValueError(f"{name} is {list(new[name].shape)}, not {list(old.shape)}")
+            if new[name].is_complex() != old.is_complex():
+                raise ValueError(f"{name} is {new[name].dtype}, not {old.dtype}")
         infinite = unbounded(self.state)
         return {name: change(old, new[name], name in infinite)[None] for name, old in self.state.items()}
