@@ -3,7 +3,6 @@
 import copy
 import types
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -52,16 +51,15 @@ def _deep_copy(model: nn.Module, layers: list[nn.Module], twins: Twins) -> nn.Mo
     for layer in layers:
         computed = (held for held in vars(layer).values() if isinstance(held, Tensor) and not held.is_leaf)
         twins |= {id(held): held.detach().clone() for held in computed}
-    usual = [layer for layer in layers if _is_usual(type(layer))]
+    usual = [layer for layer in layers if _is_usual(layer)]
     twins |= {id(layer): object.__new__(type(layer)) for layer in usual}
     for layer in usual:
-        vars(twins[id(layer)]).update({name: twin_of(held) for name, held in vars(layer).items()})
+        twins[id(layer)].__dict__.update({name: twin_of(held) for name, held in vars(layer).items()})
     return copy.deepcopy(model, twins)
 
 
-@lru_cache(maxsize=256)
-def _is_usual(kind: type) -> bool:
-    return all(getattr(kind, name, None) is getattr(nn.Module, name, None) for name in _WAYS_OF_COPYING)
+def _is_usual(layer: nn.Module) -> bool:
+    return all(getattr(type(layer), name, None) is getattr(nn.Module, name, None) for name in _WAYS_OF_COPYING)
 
 
 def _rebind_within(holder: Any, twins: Twins) -> None:
