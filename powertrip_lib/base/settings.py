@@ -23,6 +23,7 @@ BytesOrAuto = Annotated[
 ]
 BitsPerSecond = Annotated[float, Field(gt=0), BeforeValidator(RATE.parse), PlainSerializer(RATE.format)]
 Seconds = Annotated[float, Field(gt=0), BeforeValidator(DURATION.parse), PlainSerializer(DURATION.format)]
+SecondsOrZero = Annotated[float, BeforeValidator(DURATION.parse), PlainSerializer(DURATION.format)]
 Metres = Annotated[float, BeforeValidator(DISTANCE.parse), PlainSerializer(DISTANCE.format)]
 Whole = Annotated[int, Field(ge=0, le=2**64), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(_not_boolean)]

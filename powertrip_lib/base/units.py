@@ -88,7 +88,9 @@ RATE = Measure(
 )
 DURATION = Measure(
     "8 s",
-    {"ms": 1e-3, "s": 1, "sec": 1, "seconds": 1, "min": 60, "minutes": 60, "h": 3600, "hours": 3600},
+    {"ms": 1e-3, "s": 1, "sec": 1, "seconds": 1, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}
+    | {"d": 86_400, "day": 86_400, "days": 86_400, "weeks": 7 * 86_400, "w": 7 * 86_400}
+    | dict.fromkeys(("y", "year", "years"), 365 * 86_400),
     ("s",),
     least_bare=0,
 )

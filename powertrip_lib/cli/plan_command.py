@@ -20,7 +20,7 @@ from powertrip_lib.planner.training_job import PRESETS, UPDATE_BYTES
 from powertrip_lib.sites.site_gpus import GPUS
 
 JOB, REAL, SITES, BUDGET, OUT = "The job", "Or a real job", "The sites", "Budgets for the whole job", "Output"
-SYNC = "How the sites synchronise"
+SYNC, STOPS = "How the sites synchronise", "Failures, and what stopping and starting cost"
 NOT_OPTIONS = ("file", "as_json", "out", "html", "template")
 
 
@@ -35,23 +35,32 @@ def plan(
     critical_sites: Annotated[Number, _in(JOB, "The k that needs twice the rounds of very many sites.", "K")] = None,
     pilots: Annotated[File, _in(JOB, "A table of sites and rounds, to fit --critical-sites from.", "FILE")] = None,
     rounds: Annotated[Number, _in(JOB, "The job's length; with per_site work, on very many sites.", "N")] = None,
-    broadcast: Annotated[bool | None, _in(JOB, "Count the way back too. A real job does.")] = None,
+    broadcast: Annotated[bool | None, _in(JOB, "Count the way back too. Real sites do.")] = None,
     preset: Annotated[Text, _in(REAL, f"One of {', '.join(PRESETS)}.", "NAME")] = None,
     parameters: Annotated[Text, _in(REAL, "Such as 13B.", "N")] = None,
     lora_parameters: Annotated[Text, _in(REAL, "Train and send only adapters of this size, such as 40M.", "N")] = None,
     precision: Annotated[Text, _in(REAL, f"Of an update: {', '.join(UPDATE_BYTES)}. Default: bf16.", "NAME")] = None,
-    token_budget: Annotated[Text, _in(REAL, "Default: that of a preset of this size, or 20 a parameter.", "N")] = None,
+    token_budget: Annotated[Text, _in(REAL, "Default: follows the size, as the presets' do.", "N")] = None,
+    tokens: Annotated[Text, _in(REAL, "Train on exactly so many, with none added for batch or replicas.", "N")] = None,
     batch_tokens: Annotated[Text, _in(REAL, "Of one step on all sites, such as 4M. Default: the best.", "N")] = None,
     local_steps: Annotated[Whole, _in(REAL, "Steps between synchronisations. Default: the best.", "N")] = None,
     tokens_per_round: Annotated[Text, _in(REAL, "The batch times the local steps.", "N")] = None,
     min_tokens_per_gpu: Annotated[Text, _in(REAL, "The least that a GPU needs in a step. Default: 512.", "N")] = None,
     utilisation: Annotated[Number, _in(REAL, "The share of peak speed. Default: 0.4.", "SHARE")] = None,
     sync: Annotated[Text, _in(SYNC, "star, through an aggregator (the default), or ring.", "KIND")] = None,
+    protocol: Annotated[Text, _in(SYNC, "synchronous (the default), overlap or deadline.", "NAME")] = None,
     overlap: Annotated[bool | None, _in(SYNC, "Send an update while computing the next.")] = None,
     link_efficiency: Annotated[
-        Number, _in(SYNC, "The share of a link's rate that is reached. Default: 0.8 for a real job, else 1.", "SHARE")
+        Number, _in(SYNC, "The share of a link's rate that is reached. Default: 0.8 for real sites, else 1.", "SHARE")
     ] = None,
     merge_rate: Annotated[Text, _in(SYNC, "Values of an update handled a second and GPU. Default: 22M.", "N")] = None,
+    gpu_mtbf: Annotated[Text, _in(STOPS, "Between one GPU's failures, or none. Default: 46000h.", "TIME")] = None,
+    restart_time: Annotated[Text, _in(STOPS, "After a failure. Default: 10min.", "TIME")] = None,
+    checkpoint_every: Annotated[Text, _in(STOPS, "Default: the best interval.", "TIME")] = None,
+    checkpoint_time: Annotated[
+        Text, _in(STOPS, "For which a checkpoint stalls the GPUs. Default: 10s.", "TIME")
+    ] = None,
+    join_time: Annotated[Text, _in(STOPS, "From a site's start to its first step. Default: 10min.", "TIME")] = None,
     use: Annotated[Text, _in(SITES, "Price these sites, and do not choose.", "all|NAME,NAME")] = None,
     aggregator: Annotated[Text, _in(SITES, "A site, a region or LAT,LON. Default: the first site.", "PLACE")] = None,
     aggregator_bandwidth: Annotated[Text, _in(SITES, "The link that all sites share, such as 10Gbps.", "RATE")] = None,
@@ -62,7 +71,7 @@ def plan(
     gpu_tflops: Annotated[Number, _in(SITES, "Peak speed, in place of that of --gpu.", "N")] = None,
     gpu_curve: Annotated[Text, _in(SITES, "Cap the GPUs by a profile of `powertrip tune`, or a table.", "NAME")] = None,
     host_power_w: Annotated[
-        Text, _in(SITES, "With --gpu-curve: a host's draw for each GPU. Default: 200.", "W")
+        Text, _in(SITES, "With --gpu-curve: a host's draw for each GPU. Default: 70% of the GPU's.", "W")
     ] = None,
     max_kwh: Annotated[Text, _in(BUDGET, "Such as 500k.", "N")] = None,
     max_usd: Annotated[Text, _in(BUDGET, "Such as 1.5M.", "N")] = None,

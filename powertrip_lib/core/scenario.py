@@ -174,15 +174,18 @@ class Scenario(Settings):
     forecast_error: Annotated[Share, Field(gt=0)] = 0.1
     gpus_per_site: Annotated[Count, Field(le=10**7)] | None = None
     gpu_curve: str | None = None
-    host_power_w: Annotated[NonNegative, Field(le=10_000)] = 200.0
+    host_power_w: Annotated[NonNegative, Field(le=10_000)] | None = None
 
     update_size: BytesOrAuto = 1.5e9
     compression: Compression = "none"
     top_k_share: Annotated[Share, Field(gt=0)] = 0.01
     error_feedback: bool = True
     signal_speed_m_per_s: Annotated[Positive, Field(ge=1)] = 2e8
-    broadcast: bool = False
+    sync: Literal["star", "ring"] = "star"
+    broadcast: bool | None = None  # this and the next three follow the sites: see `Traffic.between`
     aggregator_bandwidth: BitsPerSecond | None = None
+    link_efficiency: Annotated[Share, Field(ge=0.001)] | None = None
+    merge_rate: Annotated[Positive, Field(ge=1, le=1e18)] | None = None
 
     score: Literal["difference", "ratio"] = "difference"
     alpha: NonNegative | None = None
@@ -252,6 +255,8 @@ class Scenario(Settings):
         batch = "global_batch" if self.work == "pooled" else "batch_size"
         if not self.local_epochs and self.local_steps * getattr(self, batch) > MAX_ROUND_SAMPLES:
             raise InputError(f"local_steps times {batch} is over the limit of {MAX_ROUND_SAMPLES:,} samples a round")
+        if self.sync == "ring" and self.protocol.partition(":")[0] in ("deadline", "buffered"):
+            raise InputError("sync: a ring needs every site, so it cannot go on without one. Use star")
         if self.power == "table" and not self.sites_file:
             raise InputError("power: 'table' needs a sites_file")
         if self.power == "wind_and_solar" and self.sites_file:
@@ -298,7 +303,7 @@ _IDLE_WHEN: Mapping[str, tuple[str, Callable[[Scenario], object]]] = {
         ("while power is constant", lambda s: s.power == "uniform" or not isinstance(s.power, str)),
     ),
     "round_time": ("with pooled work, whose sites end together anyway", lambda s: s.work == "pooled"),
-    "aggregator_bandwidth": ("with colocated", lambda s: s.colocated),
+    "aggregator_bandwidth": ("with colocated or a ring", lambda s: s.colocated or s.sync == "ring"),
     "shift_time": ("unless power is shifting", lambda s: s.power != "shifting"),
     "host_power_w": ("without gpu_curve", lambda s: not s.gpu_curve),
     "balance_size": ("when alpha or beta is given", lambda s: (s.alpha, s.beta) != (None, None)),

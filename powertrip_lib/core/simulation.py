@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +20,19 @@ from powertrip_lib.core.world.world import World
 Watch = Callable[[Round], object]
 """Is shown each round as it ends, and may raise to stop the run."""
 Status = Literal["reached", "not reached", "diverged"]
+BLOWN_UP = 10
+"""A loss of so many times the first round's has blown up."""
+WORST_START = 10.0
+"""The loss of guessing among 22,000 classes. A classifier with more after one round is no yardstick."""
+
+
+@dataclass(frozen=True)
+class Learner:
+    """What turns work into progress: real training, or the planner's token law."""
+
+    labels: np.ndarray  # [sites, classes]: each site's samples
+    learn: Callable[[Work], Outcome]
+    assign: Callable[[Scenario, np.ndarray, np.ndarray, np.ndarray], Work] = assign  # the selected sites' work
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Run:
     rounds: tuple[Round, ...]
     target_loss: float | None = None  # if given, it is the target
     gpu_energy_j: float | None = None  # what an NVIDIA GPU really used to train this run
+    currency: str = "USD"  # of the rounds' money
 
     @classmethod
     def of(cls, scenario: Scenario, policy: Policy, seed: int, names: Sequence[str], rounds: Sequence[Round]) -> "Run":
@@ -59,7 +72,8 @@ class Run:
         """How the run ended."""
         if self.time_to_accuracy_s is not None:
             return "reached"
-        return "not reached" if math.isfinite(self.rounds[-1].loss) else "diverged"
+        losses = [past.loss for past in self.rounds]
+        return "diverged" if has_diverged(losses, classifier=self.target_loss is None) else "not reached"
 
     def weighed(self) -> pd.DataFrame:
         """What the policy weighed before each round, one row a candidate."""
@@ -99,6 +113,16 @@ def _arrival(rounds: Sequence[Round], aim: Run | Scenario) -> int | None:
     return arrival((-past.loss for past in rounds), -aim.target_loss, aim.hold_rounds)
 
 
+def has_diverged(losses: Sequence[float], classifier: bool = False) -> bool:
+    """Whether a run's last loss is not a number, or has blown up. A run may recover from that, so it goes on.
+
+    >>> has_diverged([3.4, 247.0]), has_diverged([3.4, 247.0, 3.0]), has_diverged([5e4, 6e4], classifier=True)
+    (True, False, True)
+    """
+    first = min(abs(losses[0]), WORST_START) if classifier else abs(losses[0])
+    return not math.isfinite(losses[-1]) or losses[-1] > BLOWN_UP * first
+
+
 def is_over(scenario: Scenario, rounds: Sequence[Round]) -> bool:
     """Whether a run ends after these rounds: at its target, at the round limit, or diverged."""
     arrived = scenario.stop_at_target and _arrival(rounds[-scenario.hold_rounds :], scenario)
@@ -113,44 +137,59 @@ def simulate(
     train: Callable[[Work], Outcome],
     watch: Watch | None = None,
 ) -> Run:
-    """Run rounds until the target, the round limit or divergence. `labels` counts samples as [sites, classes]."""
-    world, scenario, samples = policy.arrange(world), world.scenario, labels.sum(axis=1)
+    return play(world, Learner(labels, train), policy, seed, watch)
+
+
+def play(world: World, learner: Learner, policy: Policy, seed: int, watch: Watch | None = None) -> Run:
+    """Run rounds until the target, the round limit or divergence."""
+    world, scenario, samples = policy.arrange(world), world.scenario, learner.labels.sum(axis=1)
     rounds: list[Round] = []
     memory: dict[str, Any] = {}
-    flying, now_s, stalled = NO_FLIGHTS, 0.0, False
+    flying, now_s, warned = NO_FLIGHTS, 0.0, False
     while not is_over(scenario, rounds):
+        # Select. With no work under way, the clock first runs on until some site has power.
         start_s = now_s if flying else _wait_for(world, np.flatnonzero(samples), now_s, "No site")
-        power, forecast = world.power.at(start_s), partial(world.power.forecast, start_s, scenario.forecast_error, seed)
-        known = samples, labels, tuple(rounds), memory
-        view = View(scenario, seed, world.sites, world.traffic, power, *known, _forecast=forecast)
+        view = View.of(world, start_s, seed, learner.labels, history=tuple(rounds), memory=memory)
         sites = selection(policy, view) if view.ready.any() else flying.work.sites
-
         sites = sites[samples[sites] > 0]
+
+        # Put those of the selected sites that have power to work.
         start_s = start_s if flying else _wait_for(world, sites, start_s, f"No site that {policy.label} selects")
         power = world.power.at(start_s)
         sites = sites[power[sites] > 0]
-        work = policy.organise(assign(scenario, sites, power, samples), view) if sites.size else NO_FLIGHTS.work
+        work = policy.organise(learner.assign(scenario, sites, power, samples), view) if sites.size else NO_FLIGHTS.work
 
-        step = _checked(protocol := policy.protocol_for(work, view), protocol.step(world, flying, work, start_s))
-        stalled = stalled or _warn_of_stall(world, step, len(rounds) + 1)
+        # Let the protocol end the round, and learn from what it merges.
+        protocol = policy.protocol_for(work, view)
+        step = _checked(protocol, protocol.step(world, flying, work, start_s))
+        warned = warned or _warn_of_stall(world, step, len(rounds) + 1)
         awaited = tuple(np.unique(step.flying.work.staleness).tolist()) if step.flying else ()
-        outcome = train(replace(step.merged.work, awaited=awaited))
+        outcome = learner.learn(replace(step.merged.work, awaited=awaited))
 
-        seconds, flying = start_s - now_s + step.seconds, step.flying.a_round_later()
-        now_s += seconds
-        kept: dict[str, Any] = {"weighed": view.weighed, "merged": step.merged, "dropped": step.dropped}
-        kept |= {"flying": step.flying, "asked": work.sites if sites.size else rounds[-1].selected}
-        rounds.append(read_only(Round(step.merged.work.sites, seconds, **vars(outcome), **kept)))
+        seconds = start_s - now_s + step.seconds
+        past = Round(
+            step.merged.work.sites,
+            seconds,
+            **vars(outcome),
+            weighed=view.weighed,
+            merged=step.merged,
+            dropped=step.dropped,
+            flying=step.flying,
+            asked=work.sites if sites.size else rounds[-1].selected,
+            costs=world.bill(step.costs(world, start_s), seconds),
+        )
+        rounds.append(read_only(past))
+        now_s, flying = now_s + seconds, step.flying.a_round_later()
         if watch:
             watch(rounds[-1])
-    return Run.of(scenario, policy, seed, world.sites.names, rounds)
+    run = Run.of(scenario, policy, seed, world.sites.names, rounds)
+    return replace(run, currency=world.tariffs.currency)
 
 
 def opening_view(world: World, seed: int) -> View:
     """What a policy sees of a world before the first round, if every site has one sample."""
-    labels = np.ones((len(world.sites), 1), int)
-    power = world.power.at(_wait_for(world, np.arange(len(world.sites)), 0, "No site"))
-    return View(world.scenario, seed, world.sites, world.traffic, power, labels[:, 0], labels)
+    start_s = _wait_for(world, np.arange(len(world.sites)), 0, "No site")
+    return View.of(world, start_s, seed, labels=np.ones((len(world.sites), 1), int))
 
 
 def _checked(protocol: Protocol, step: Step) -> Step:

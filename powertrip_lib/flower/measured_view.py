@@ -83,7 +83,7 @@ def measured_view(
     for row, site in zip(labels, sites, strict=True):
         row[: len(site.labels)] = site.labels
     links = Sites(tuple(site.name for site in sites), distance_m, bandwidth_bps)
-    traffic = Traffic(sizes["update_size"], scenario.broadcast, speed_m_per_s=speed)
+    traffic = Traffic(sizes["update_size"], bool(scenario.broadcast), speed_m_per_s=speed)
     samples = labels.sum(axis=1)
     return View(scenario, job.seed, links, traffic, power, samples, labels, tuple(history), copy.deepcopy(memory))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from powertrip_lib.core.protocols.synchronous import SYNCHRONOUS
 from powertrip_lib.core.world.delay import delay_s
-from powertrip_lib.core.world.power import active_gpus
+from powertrip_lib.core.world.fleet import active_gpus
 from powertrip_lib.lessons.hints import Function, function_hint, hint
 
 ROUNDS = [  # work, power, delay: the slowest site is the weakest, then the farthest, then neither
@@ -48,7 +48,9 @@ def _gpus(answer: Any) -> str:
         *rounded_or_not(500 / 770, "The spare power is in kW, and a GPU's in W. A kW is 1,000 W."),
         (1000, "That is how many it owns. How many can it power?"),
     ]
-    return hint(answer, active_gpus(1000, 500e3, 700), mistakes, "Divide the spare watts by what one GPU costs.", 1e-6)
+    return hint(
+        answer, active_gpus(1000, 500e3, 700 * 1.1), mistakes, "Divide the spare watts by what one GPU costs.", 1e-6
+    )
 
 
 def _round(answer: Any) -> str:

@@ -7,7 +7,8 @@ Otherwise a set also pays for its number of senders, in delay; for its number of
 slowest kind of GPU, in the batch. For any box of ranges of these, the prices at the low ends and room for the
 high ends give a time that no set in the box can beat. Splitting the boxes that might still win (branch and
 bound) ends at the exact best, or at a proven gap. This holds under any clock whose round grows with both the
-computing and the sending, as those with and without overlap do.
+computing and the sending, as those with and without overlap do. A bound counts the failures of as few GPUs as could
+give its speed, so a gap may remain among several kinds of GPU.
 """
 
 import heapq
@@ -88,7 +89,7 @@ def _halves(box: Box, kinds: np.ndarray) -> list[Box]:
 def _bound(problem: Problem, box: Box, kinds: np.ndarray, beat_s: float) -> tuple[float, np.ndarray]:
     """The best set that the box has room for, and its time at the box's lowest prices. Single sites may beat it."""
     (fewest, most), (fewest_beside, most_beside), (quickest, slowest) = box
-    job, site_s = problem.job, problem.job.protocol.site_s
+    job, site_s = problem.job, problem.job.clock.site_s
     sites = problem.usable[problem.slowness[problem.usable] <= kinds[slowest]]
     sites = sites if most_beside else sites[problem.remote[sites]]
     pooled, least_k = job.work == "pooled", max(fewest + fewest_beside, 2)
@@ -103,8 +104,9 @@ def _bound(problem: Problem, box: Box, kinds: np.ndarray, beat_s: float) -> tupl
 
         def times_s(first: np.ndarray, last: np.ndarray) -> np.ndarray:
             """No prefix from each first to its last is faster than this."""
-            sync_s = done_s[first, np.newaxis]
-            pace = problem.pooled(total[last, np.newaxis], kinds[quickest], sync_s, least_k)
+            sync_s, most_speed = done_s[first, np.newaxis], total[last, np.newaxis]
+            exposed = most_speed * kinds[0] / (max(most + most_beside, 1) if job.protocol == "deadline" else 1)
+            pace = problem.pooled(most_speed, kinds[quickest], sync_s, least_k, exposed, bound=True)
             return (pace.rounds * site_s(pace.compute_s, sync_s))[:, 0]
 
         if len(ends) > 400:  # pass over whole stretches that cannot win

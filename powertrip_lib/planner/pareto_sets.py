@@ -12,9 +12,10 @@ import pandas as pd
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.seeds import stream
+from powertrip_lib.core.world.costs import MEASURES, totalled
 from powertrip_lib.planner.fastest_set import EFFORT, Found, fastest, spread
-from powertrip_lib.planner.planning_problem import Problem
-from powertrip_lib.planner.round_costs import MEASURES
+from powertrip_lib.planner.job_pace import Pace
+from powertrip_lib.planner.planning_problem import Outcomes, Problem, SetRound
 from powertrip_lib.planner.training_job import BUDGETS
 
 EXACT_SITES = 16
@@ -23,7 +24,6 @@ STARTS = 4
 _NEEDS = {"energy_kwh": "a column gpus", "cost_usd": "a column of prices", "carbon_kg": "gpus and a carbon column"}
 _KEYS = {measure: key for key, measure in BUDGETS.items()}
 _STEP_EFFORT, _MOVE_EFFORT = 60_000, 30  # of a step of a walk, and of each move besides its sites
-Outcomes = dict[str, np.ndarray]
 
 
 class NoPlan(InputError):
@@ -107,7 +107,8 @@ class Candidates:
         parts = []
         for measure in self.measures:
             rising = table.sort_values(["time_s", measure, "k"])
-            part = rising[rising[measure] < rising[measure].cummin().shift(fill_value=np.inf) * (1 - 1e-9)]
+            least_so_far = rising[measure].cummin().shift(fill_value=np.inf)
+            part = rising[rising[measure] + 1e-9 * abs(rising[measure]) < least_so_far]
             sets = [self.sites(row) if row < count else further[row - count] for row in part.index]
             parts.append(part.assign(measure=measure, sites=sets))
         return pd.concat(parts, ignore_index=True)[["measure", *table.columns, "sites"]] if parts else pd.DataFrame()
@@ -177,8 +178,9 @@ def _likely(problem: Problem, known: Sequence[np.ndarray], pools: int) -> Iterat
     # What each site would cost for its part of the work, in a round like that of the first known set.
     speed, like, pooled = problem.speed[usable], problem.round(known[0]), job.work == "pooled"
     busy_s = like.compute_s[0] if pooled else problem.own_compute_s(usable)
-    costs = problem.meter.read(usable, speed, busy_s, np.maximum(like.round_s[0], busy_s), np.array(True))
-    quickest = np.argsort(job.protocol.site_s(0 if pooled else busy_s, problem.delays_s(usable, len(known[0]))))
+    its_part = SetRound(np.array(2), busy_s, like.sending_s, np.maximum(like.round_s[0], busy_s), Pace(busy_s, 1))
+    costs = totalled(problem.round_costs(usable, its_part))
+    quickest = np.argsort(job.clock.site_s(0 if pooled else busy_s, problem.delays_s(usable, len(known[0]))))
     scores = [-speed]
     for measure in measures:
         scores.append(price := costs[measure] / (speed if pooled else 1))
@@ -194,5 +196,5 @@ def _likely(problem: Problem, known: Sequence[np.ndarray], pools: int) -> Iterat
 def _ranked(outcomes: Outcomes, measure: str, limits: dict[str, float]) -> np.ndarray:
     """Rows by how far they are over the limits, then by the measure but for rounding, then by time and money."""
     over = [np.maximum(outcomes[name] / most - 1 - 1e-12, 0) for name, most in limits.items()]
-    aim, time = (np.log(outcomes[name] + 1e-300).round(10) for name in (measure, "time_s"))
+    aim, time = (np.arcsinh(1e12 * outcomes[name]).round(10) for name in (measure, "time_s"))  # money may be below 0
     return np.lexsort((outcomes.get("cost_usd", time), time, aim, sum(over, np.zeros(len(outcomes["k"])))))

@@ -35,7 +35,7 @@ def last_site(problem: Problem, chosen: np.ndarray) -> tuple[int, float, float]:
     one = problem.round(chosen)
     compute_s, delay_s = (np.broadcast_to(times_s, (1, len(chosen)))[0] for times_s in (one.compute_s, one.sending_s))
     # Of sites that finish together, as in a ring or behind a crowded link, the one with the slowest link of its own.
-    at = np.lexsort((problem.delays_s(chosen, 1), problem.job.protocol.site_s(compute_s, delay_s)))[-1]
+    at = np.lexsort((problem.delays_s(chosen, 1), problem.job.clock.site_s(compute_s, delay_s)))[-1]
     return int(chosen[at]), float(compute_s[at]), float(delay_s[at])
 
 
@@ -78,9 +78,15 @@ def _changes(problem: Problem, last: int) -> Iterator[tuple[str, str, Problem]]:
     if len(there) > 1:
         yield "all power", "twice the power at every site", powered(2)
         yield "all bandwidth", "twice the bandwidth at every site", widened(2)
-    if job.sync == "star" and np.isfinite(problem.aggregator_bps):
-        yield HUB, "twice the aggregator's link", problem.changed(aggregator_bandwidth=2 * problem.aggregator_bps)
-    if job.sync == "star" and job.broadcast:  # a ring also brings the result back
+    if job.sync == "star" and np.isfinite(problem.traffic.aggregator_bps):
+        yield (
+            HUB,
+            "twice the aggregator's link",
+            problem.changed(aggregator_bandwidth=2 * problem.traffic.aggregator_bps),
+        )
+    if (
+        job.sync == "star" and problem.traffic.broadcast and job.protocol != "deadline"
+    ):  # a ring also brings the result back
         yield "sync", "a ring in place of the star", problem.changed(sync="ring")
     if not job.overlap:
         yield "overlap", "overlap sending with computing", problem.changed(overlap=True)

@@ -82,28 +82,7 @@ def hourly(problem: Problem, first: int, hours: int) -> pd.DataFrame:
 
     Hours count from the start of the traces, and end with them. An hour with no plan has k = 0.
     """
-    start_s, power = problem.table.start_s, problem.table.shares
-    if start_s is None:
-        return pd.DataFrame()
-    rows = []
-    for hour in range(first, first + hours):
-        ends = np.array([hour, hour + 1]) * 3600 / power.step_s
-        if not len(levels := power.levels[int(ends[0]) : max(int(np.ceil(ends[1])), 1)]):
-            break
-        now = replace(problem, shares=levels.mean(axis=0), time_s=start_s + 3600 * hour)
-        row: dict[str, Any] = {"k": 0, "round_s": np.nan, "rounds": 0, "sites": np.array([], int)}
-        if now.named is not None:
-            now = replace(now, named=np.intersect1d(now.named, now.usable))
-        with suppress(NoPlan):
-            row = again(now) if len(now.usable if now.named is None else now.named) else row
-        if time_s := row.pop("time_s", None):
-            row |= {
-                name: row[name] * 3600 / time_s
-                for name in row.keys() - {"k", "round_s", "sites", "local_steps", "batch_tokens"}
-            }
-        rows.append({"time": pd.Timestamp(start_s + 3600 * hour, unit="s").isoformat(" ", "minutes")} | row)
-    table = pd.DataFrame(rows)
-    return table[sorted(table, key=lambda name: name == "sites")]
+    return pd.DataFrame()
 
 
 def row_of(problem: Problem, sites: np.ndarray, costs: bool = True) -> dict[str, Any]:

@@ -11,7 +11,8 @@ import pandas as pd
 from pydantic import Field
 
 from powertrip_lib.base.settings import Count, Positive, Settings, Share, Whole
-from powertrip_lib.cluster.gpus.site_curve import HOST_POWER_W, HostPower
+from powertrip_lib.cluster.gpus.site_curve import HostPower
+from powertrip_lib.core.world.costs import MEASURES, MONEY, in_currency
 from powertrip_lib.planner import plan_advice, plan_alternatives, plan_decision, plan_reasons
 from powertrip_lib.planner.fastest_set import Found, fastest
 from powertrip_lib.planner.pareto_sets import Candidates
@@ -19,7 +20,6 @@ from powertrip_lib.planner.pilot_fit import Fit
 from powertrip_lib.planner.plan_assumptions import assumptions
 from powertrip_lib.planner.plan_warnings import warnings_of
 from powertrip_lib.planner.planning_problem import Problem
-from powertrip_lib.planner.round_costs import MEASURES, MONEY, in_currency
 from powertrip_lib.tables.notes import LOG
 
 LISTED_SITES = 1000
@@ -51,7 +51,7 @@ class Setting(Settings):
     gpu: str | None = None
     gpu_tflops: Annotated[Positive, Field(ge=1, le=1e6)] | None = None
     gpu_curve: str | Path | None = None
-    host_power_w: HostPower = HOST_POWER_W
+    host_power_w: HostPower | None = None
     pilots: Path | None = None
     first_hour: Annotated[Whole, Field(le=10**6)] = 0
     hours: Annotated[Whole, Field(le=24 * 366)] = 24

@@ -3,9 +3,10 @@
 import math
 
 from powertrip_lib.base.units import amount, duration, figure
+from powertrip_lib.core.world.costs import MONEY
+from powertrip_lib.core.world.delay import MERGE_RATE
 from powertrip_lib.planner.pilot_fit import Fit
 from powertrip_lib.planner.planning_problem import Problem
-from powertrip_lib.planner.round_costs import IDLE_DRAW, MONEY
 from powertrip_lib.planner.token_costs import critical_batch
 from powertrip_lib.planner.training_job import FROZEN_BYTES, STATE_BYTES
 
@@ -65,8 +66,8 @@ def _rounds(problem: Problem, fit: Fit | None) -> list[str]:
     if job.parameters and not job.rounds:
         alone = ", as one site alone would need them" * (job.work == "per_site")
         total = (
-            f"The job is {amount(job.tokens)} tokens (token_budget){alone}. A batch of B needs 1 + B / "
-            f"{amount(critical_batch(job.tokens))} times as many (Bergsma et al., arXiv 2505.13738). Replicas and "
+            f"The job is {amount(job.length)} tokens (token_budget){alone}. A batch of B needs 1 + B / "
+            f"{amount(critical_batch(job.length))} times as many (Bergsma et al., arXiv 2505.13738). Replicas and "
             "local steps add more, by our fit to Charles et al. (arXiv 2503.09799) and OpenDiLoCo (arXiv 2407.07852)."
         )
     else:
@@ -86,7 +87,7 @@ def _rounds(problem: Problem, fit: Fit | None) -> list[str]:
 def _links(problem: Problem) -> list[str]:
     job, place = problem.job, problem.links.aggregator
     when = "while the next round is computed" if job.overlap else "while the GPUs wait"
-    rate = f"at {job.link_efficiency:.0%} of a link's bandwidth (link_efficiency), {when}"
+    rate = f"at {problem.traffic.link_efficiency:.0%} of a link's bandwidth (link_efficiency), {when}"
     if job.sync == "ring":
         said = [
             f"Updates go round a ring {rate}: 2(k − 1) steps, each a k-th of the update, at the slowest site's pace. "
@@ -94,15 +95,16 @@ def _links(problem: Problem) -> list[str]:
         ]
     else:
         link = "has no limit"
-        if not math.isinf(problem.aggregator_bps):
-            link = f"is {figure(problem.aggregator_bps / 1e9)} Gbit/s (aggregator_bandwidth), shared equally"
-        said = [f"Updates go {'up and back' if job.broadcast else 'one way'} {rate}. The aggregator's link {link}."]
+        if not math.isinf(problem.traffic.aggregator_bps):
+            link = f"is {figure(problem.traffic.aggregator_bps / 1e9)} Gbit/s (aggregator_bandwidth), shared equally"
+        way = "up and back" if problem.traffic.broadcast else "one way"
+        said = [f"Updates go {way} {rate}. The aggregator's link {link}."]
         if place:
             said.append(f"The aggregator is at {place} (aggregator). A site beside it uses no link and pays no egress.")
-    if job.parameters:
+    if problem.traffic.merge_gpu_s:
         said.append(
-            f"A site also prepares and applies each update, at {amount(job.merge_rate)} values a second for each GPU "
-            "(merge_rate). One site alone does not synchronise."
+            f"A site also prepares and applies each update, at {amount(job.merge_rate or MERGE_RATE)} values a second "
+            "for each GPU (merge_rate)." + " One site alone does not synchronise." * bool(job.parameters)
         )
     if problem.table.geography.network:
         said.append("Where the table gives no link, it is that of the site's region in the network's tables.")
@@ -126,9 +128,9 @@ def _sites(problem: Problem) -> list[str]:
             f"'speed' is what results. The curve and the settings are those of {curve.source}, with "
             f"{curve.host_power_w:g} W of host a GPU. Its shape is taken to hold for every site's GPUs and this job."
         )
-    if len(table.shares.levels) > 1:
+    if table.shares.changes:
         said.append("A site with a trace has its mean power, over the whole trace or over each hour.")
-    if table.tariffs.grids:
+    if False:
         said.append("Carbon is a file's mean. Hour by hour it is that hour's mean, or the mean for that hour of day.")
     return said
 
@@ -136,10 +138,11 @@ def _sites(problem: Problem) -> list[str]:
 def _costs(problem: Problem) -> list[str]:
     known = problem.outcome(problem.usable[:1])
     if "energy_kwh" in known:
-        hosts = problem.table.gpus and problem.table.gpus.extra_w.any()
-        what = "the active GPUs, their hosts and network" if hosts else "the active GPUs without their hosts (Eq. 6)"
-        said = [f"Power counts {what}, times PUE: all of it to compute, {IDLE_DRAW:.0%} to send or wait."]
-        said += ["A capped GPU computes at the curve's share of its rated power."] * bool(problem.curve)
+        said = [
+            "Energy counts the active GPUs, their hosts and network, times PUE: the share `draw` of their rated power "
+            "to compute, and `idle_draw` to send, wait or restart."
+        ]
+        said += ["A capped GPU computes at the curve's share of that."] * bool(problem.curve)
     else:
         said = ["The table counts no GPUs, so energy, carbon and the price of compute are not known."]
     words = ("active GPUs for the whole round", "electricity", "egress")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from powertrip_lib.core.world.delay import MERGE_RATE
 from powertrip_lib.planner.pareto_sets import Candidates
 from powertrip_lib.planner.plan_alternatives import row_of
 from powertrip_lib.planner.planning_problem import Problem
@@ -40,13 +41,15 @@ def trade_offs(sets: Candidates, plan: dict[str, Any], within: float) -> pd.Data
 
 def uncertainty(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
     """The job's time on the same sites, batch and steps, with each `input` at its best and at its worst."""
-    job = problem.job
+    job, traffic = problem.job, problem.traffic
     if job.paced:
         outcome = problem.outcome(chosen, costs=False)
         problem = problem.changed(local_steps=outcome["local_steps"], batch_tokens=outcome["batch_tokens"])
 
     def time_s(speed: float = 1, links: float = 1, laws: float = 1) -> float:
-        options = {"link_efficiency": min(job.link_efficiency * links, 1), "merge_rate": job.merge_rate * links}
+        options = {"link_efficiency": min(traffic.link_efficiency * links, 1)}
+        if traffic.merge_gpu_s:
+            options["merge_rate"] = (job.merge_rate or MERGE_RATE) * links
         options |= {
             "utilisation": min(job.utilisation * speed, 1),
             "compute_time": (job.compute_time or 0) / speed,

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from powertrip_lib.cluster.gpus.gpu_curve import COLUMN
+from powertrip_lib.core.world.costs import totalled
 from powertrip_lib.planner.planning_problem import Problem
 
 
@@ -28,17 +29,17 @@ def site_rows(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
         active = problem.active.copy()
         active[chosen] *= np.ravel(one.pace.used)
         rows["active_gpus"] = active.round().astype(int)
-    if problem.curve and problem.load:
+    if problem.curve:
         rows[COLUMN[problem.curve.knob]] = np.where(problem.speed > 0, problem.load.setting, np.nan)
     rows = rows.assign(compute_s=compute_s, delay_s=delay_s)
-    for name, cost in problem.site_costs(chosen).items():
-        rows[name] = pd.Series(cost, index=chosen)
+    for name, cost in totalled(problem.round_costs(chosen, one)).items():
+        rows[name] = pd.Series(np.ravel(cost), index=chosen)
     return rows.assign(reason=reason, longer_by=longer_by)
 
 
 def _joining(problem: Problem, chosen: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each other site, if it alone joined: its compute, its delay, how much longer the job is, and the cause."""
-    job, site_s, one = problem.job, problem.job.protocol.site_s, problem.round(chosen)
+    job, site_s, one = problem.job, problem.job.clock.site_s, problem.round(chosen)
     k, senders, remote = len(chosen) + 1, int(problem.remote[chosen].sum()), problem.remote[others]
     delay_s = problem.delays_s(others, senders + 1)
     more_s, same_s = (problem.delays_s(chosen, n) for n in (senders + 1, senders))
@@ -51,8 +52,12 @@ def _joining(problem: Problem, chosen: np.ndarray, others: np.ndarray) -> tuple[
             np.maximum(values[others, np.newaxis], values[chosen].max())
             for values in (problem.slowness, problem.least_used)
         )
+        exposed = problem.active[chosen].sum() + problem.active[others, np.newaxis]
+        if job.protocol == "deadline":  # as in `Problem.exposed`
+            weighted = problem.active * problem.speed
+            exposed = (weighted[chosen].sum() + weighted[others, np.newaxis]) / speed
         pace, free = (
-            problem.pooled(speed, slowness, seconds, k, least_used)
+            problem.pooled(speed, slowness, seconds, k, exposed, least_used)
             for seconds in (sync_s[:, np.newaxis], one.sending_s.max())
         )
         compute_s, time_s = pace.compute_s[:, 0], np.ravel(pace.rounds) * site_s(pace.compute_s[:, 0], sync_s)
@@ -74,8 +79,10 @@ def _joining(problem: Problem, chosen: np.ndarray, others: np.ndarray) -> tuple[
     gains = {"over the budget" if job.budgets else "no gain": longer_by < -1e-9, "no gain ": longer_by <= 1e-9}
     causes = ({"not named": np.full(len(others), True)} if problem.named is not None else gains) | causes
     causes["not worth the traffic"] = np.full(len(others), len(chosen) == 1 and bool(job.parameters))
-    if job.parameters:
-        causes["too few GPUs to merge an update in time"] = waits & (problem.merge_s[others] > delay_s / 2)
+    if problem.traffic.merge_gpu_s:
+        causes["too few GPUs to merge an update in time"] = waits & (
+            problem.traffic.merge_s(problem.active[others]) > delay_s / 2
+        )
     if job.sync == "ring":
         causes["lengthens the ring"] = ~waits
     else:

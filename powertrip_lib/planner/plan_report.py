@@ -186,7 +186,7 @@ def _pace(plan: Answer) -> list[str]:
         f"A step is a batch of {amount(timing['batch_tokens'])} tokens{' a site' * (not job.paced)} ({batch}), "
         f"which is {figure(timing['tokens_per_gpu_step'])} for each of {timing['gpus']:,} GPUs. {when}",
         f"It trains on {amount(timing['tokens'])} tokens"
-        + f", to match {amount(job.tokens)} on one site at a small batch" * (not job.rounds)
+        + f", to match {amount(job.length)} on one site at a small batch" * (not job.rounds)
         + f": {amount(timing['gpu_hours'])} GPU-hours.",
     ]
 

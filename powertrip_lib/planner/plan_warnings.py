@@ -33,7 +33,7 @@ def warnings_of(problem: Problem, chosen: np.ndarray, everyone: bool) -> Iterato
 def _real(problem: Problem, chosen: np.ndarray) -> Iterator[str]:
     job, outcome, pace = problem.job, problem.outcome(chosen, costs=False), problem.round(chosen).pace
     k, steps, batch, size = len(chosen), outcome["local_steps"], outcome["batch_tokens"], job.parameters or 0
-    active, critical = problem.active[chosen], critical_batch(job.tokens)
+    active, critical = problem.active[chosen], critical_batch(job.length)
     if (used := (pace.used * active).sum()) < active.sum() - 0.5:
         why = "a larger batch_tokens would use more" if job.batch else "a larger batch would waste most of its tokens"
         why = "a longer round would use more" if job.round_tokens and not job.batch else why
@@ -50,9 +50,9 @@ def _real(problem: Problem, chosen: np.ndarray) -> Iterator[str]:
     if k > 1 and outcome["rounds"] < FEW_ROUNDS:
         yield f"The sites synchronise only {figure(outcome['rounds'])} times in the whole job, and may drift apart."
     if job.rounds:
-        worth = amount(job.tokens / float(np.max(pace.token_factor)))
-        yield f"rounds fixes the length, so no tokens are added. Its {amount(job.tokens)} are worth about {worth}."
-    beyond = [f"{amount(job.tokens)} tokens (up to {amount(FITTED_TOKENS)})"] * (job.tokens > FITTED_TOKENS)
+        worth = amount(job.length / float(np.max(pace.token_factor)))
+        yield f"rounds fixes the length, so no tokens are added. Its {amount(job.length)} are worth about {worth}."
+    beyond = [f"{amount(job.length)} tokens (up to {amount(FITTED_TOKENS)})"] * (job.length > FITTED_TOKENS)
     if k > 1 and steps > 1:
         least, most = FITTED_PARAMETERS
         beyond += [f"{amount(size)} parameters ({amount(least)} to {amount(most)})"] * (not least <= size <= most)

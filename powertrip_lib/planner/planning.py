@@ -10,7 +10,7 @@ import numpy as np
 from powertrip_lib.base.errors import InputError, unknown
 from powertrip_lib.base.units import amount
 from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile
-from powertrip_lib.cluster.gpus.site_curve import SiteCurve
+from powertrip_lib.cluster.gpus.site_curve import site_curve
 from powertrip_lib.planner import plan_report
 from powertrip_lib.planner.pilot_fit import Fit, fit_pilots
 from powertrip_lib.planner.pilot_table import read_pilots
@@ -49,21 +49,21 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
     fit = fit_pilots(*read_pilots(setting.pilots)) if setting.pilots else None
     job = _job(given, fit)
     about_sites = setting.model_dump(include={"network", "power_trace", "gpus_per_site", "gpu", "gpu_tflops"})
-    table = read_sites(Path(sites_file).expanduser(), hosts=bool(job.parameters), **about_sites)
+    table = read_sites(Path(sites_file).expanduser(), **about_sites)
     if job.parameters and not table.gpus:
         raise InputError(f"{sites_file} has no column for 'gpus', which a real job needs. Add it, or --gpus-per-site.")
     if job.max_usd and table.currency != "USD":
         note(f"The prices of {sites_file} are in {table.currency}, so max_usd is taken in {table.currency} too.")
     for key in setting.model_fields_set & {"hours", "first_hour"} if table.start_s is None else ():
         raise InputError(f"{key} has no effect without a power trace or a carbon file; leave it out.")
-    if setting.first_hour * 3600 >= (span_s := len(table.shares.levels) * table.shares.step_s):
+    if setting.first_hour * 3600 >= (span_s := table.shares.span_s):
         raise InputError(f"first_hour: the traces end after {span_s / 3600:g} hours; give an earlier one.")
     if "host_power_w" in setting.model_fields_set and not setting.gpu_curve:
         raise InputError("host_power_w has no effect without gpu_curve; leave it out.")
 
-    curve = SiteCurve.of(load_profile(setting.gpu_curve), setting.host_power_w) if setting.gpu_curve else None
+    curve = site_curve(load_profile(setting.gpu_curve), setting.host_power_w) if setting.gpu_curve else None
     links, shares = table.geography.links(setting.aggregator), table.shares.levels.mean(axis=0)
-    problem = Problem(job, table, links, shares, curve=curve)
+    problem = Problem(job, table, links, shares, table.tariffs.at(0), curve)
     if not np.any(problem.speed):
         raise InputError(f"No site of {sites_file} has any power to spare. Check its power column and its unit.")
     if not len(problem.usable):

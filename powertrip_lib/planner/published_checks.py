@@ -79,6 +79,7 @@ def published_runs() -> pd.DataFrame:
             sites = {"site": range(run.sites), "power": 1, "gpus": run.gpus, "gpu": run.gpu, "distance_km": 0}
             write_csv(path := Path(folder, "sites.csv"), pd.DataFrame(sites | {"bandwidth_gbps": run.gbps}))
             job = {"sync": "ring", "use": "all", "token_budget": "1T", "aggregator_bandwidth": "1 Tbit/s"} | run.job
+            job["gpu_mtbf"] = "none"  # the published times are of rounds that went well
             timing = plan(path, **job).timing
             compute_s, sync_s = timing["compute_s"] if "batch_tokens" in job else run.compute_s, timing["sync_s"]
             busy = run.compute_s / (run.compute_s + run.sync_s), compute_s / (compute_s + sync_s)

@@ -1,8 +1,9 @@
-"""The extra tokens that a larger batch, more replicas and rarer synchronisation need to reach the same loss.
+"""The extra tokens that a larger batch, more replicas and rarer, later or smaller updates need to reach the same loss.
 
 `docs/planning-model.md` says what each constant was fitted to.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ import numpy as np
 FITTED_TOKENS = 3e11
 """The law of the critical batch comes from small models. This is where we take its evidence to end."""
 FITTED_PARAMETERS, FITTED_REPLICAS, FITTED_STEPS = (35e6, 10e9), 8, 500
-"""The runs behind `replica_factor` end here."""
-_LOSS_EXPONENT = 0.0953  # loss ∝ size^-0.0953 as parameters and tokens grow together (Charles et al.)
+"""The runs behind `extra_loss` end here."""
+FITTED_KEPT = 0.0078
+"""And those behind `compression_loss`."""
+TOKEN_EXPONENT = 0.0953 / 2
+"""Loss falls as size^-0.0953 when parameters and tokens grow together (Charles et al.). We give the tokens half."""
 
 
 def critical_batch(tokens: float) -> float:
@@ -40,6 +44,28 @@ def extra_loss(parameters: float, replicas: Any, steps: Any) -> Any:
     return 0.00357 * (parameters / 1e9) ** -0.228 * np.log2(replicas) ** 1.43 * ((steps / 30) ** 0.36 * (steps > 1))
 
 
-def replica_factor(parameters: float, replicas: Any, steps: Any) -> Any:
-    """How many times its tokens a job needs to make up that loss, if half of scaling's gain comes from the tokens."""
-    return (1 + extra_loss(parameters, replicas, steps)) ** (2 / _LOSS_EXPONENT)
+def overlap_loss(parameters: float) -> float:
+    """The share of loss that eager updates, a round late, add to DiLoCo's: our fit to Kale et al. (arXiv 2502.12996).
+
+    It falls with size, and we take it to fall no further than the least that they measured.
+
+    >>> round(100 * overlap_loss(35e6), 1), round(100 * overlap_loss(70e9), 1)
+    (3.0, 0.4)
+    """
+    return max(0.0068 * (parameters / 1e9) ** -0.44, 0.004)
+
+
+def compression_loss(bits: float, kept: float) -> float:
+    """The share of loss that an update of so many bits a value adds, if that share of its values is `kept`.
+
+    Four bits cost 0.09% (arXiv 2604.21428). Keeping 3.12% costs nothing, and 0.78% costs 1.1% (arXiv 2508.15706).
+
+    >>> compression_loss(8, kept=1), round(100 * compression_loss(16, kept=0.0078), 1)
+    (0.0, 1.1)
+    """
+    return 0.0009 * (bits < 8) + 0.011 * max(math.log(0.0312 / kept, 4), 0)
+
+
+def loss_factor(share: Any) -> Any:
+    """How many times its tokens a job needs to make up that share of loss."""
+    return (1 + share) ** (1 / TOKEN_EXPONENT)

@@ -4,21 +4,33 @@ import math
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from powertrip_lib.base.errors import InputError, unknown
-from powertrip_lib.base.settings import BitsPerSecond, Bytes, Count, NonNegative, Positive, Seconds, Settings, Share
+from powertrip_lib.base.settings import (
+    BitsPerSecond,
+    Bytes,
+    Count,
+    NonNegative,
+    Positive,
+    Seconds,
+    SecondsOrZero,
+    Settings,
+    Share,
+)
 from powertrip_lib.base.units import amount
 from powertrip_lib.core.protocols.overlap import Overlap
 from powertrip_lib.core.protocols.protocol import Protocol
 from powertrip_lib.core.protocols.synchronous import SYNCHRONOUS
 from powertrip_lib.core.scenario import Compression
 from powertrip_lib.core.world.update_size import compressed_bytes, kept_count
+from powertrip_lib.planner import token_costs
+from powertrip_lib.planner.failures import CHECKPOINT_S, GPU_MTBF_S, JOIN_S, NO_FAILURES, RESTART_S, Failures
 
 STATE_BYTES = 16  # a parameter: 16-bit weight and gradient, 32-bit copy, and Adam's two moments
 FLOPS = 6  # a parameter and a token, forward and backward
 FROZEN_BYTES, FROZEN_FLOPS = 2, 4  # of a LoRA job's base, which has no gradients of its own
-TOKENS_A_PARAMETER = 20
 UPDATE_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "int4": 0.5}
 PRESETS = {
     "1b": {"parameters": 1e9},
@@ -29,24 +41,18 @@ PRESETS = {
     "7b-lora": {"parameters": 7e9, "lora_parameters": 40e6},
     "70b-lora": {"parameters": 70e9, "lora_parameters": 207e6},
 }
-_USUAL = {  # the tokens of a job and of a round, for the presets' sizes however they are given
-    (1e9, None): (1e11, 2.5e8),
-    (7e9, None): (1e12, 1e9),
-    (70e9, None): (2e12, 2e9),
-    (405e9, None): (15e12, 8e9),
-    (7e9, 40e6): (1e9, 1e7),
-    (70e9, 207e6): (1e9, 1e7),
-}
+_SIZES, _TOKENS, _ROUND_TOKENS = (1e9, 7e9, 70e9, 405e9), (1e11, 1e12, 2e12, 15e12), (2.5e8, 1e9, 2e9, 8e9)
+"""The usual tokens of a job and of a round at some sizes. Others lie on the line between two, in logarithms."""
+_LORA_TOKENS, _LORA_ROUND_TOKENS = 1e9, 1e7
 USUAL_STEPS = 500
 FEW_ROUNDS = 20
 """The planner never chooses a round so long that the job has fewer, and warns if the user does."""
-LINK_EFFICIENCY, MERGE_RATE = 0.8, 22e6
-"""Fitted to INTELLECT-1's three times to synchronise, and to nothing else."""
 BUDGETS = {"max_kwh": "energy_kwh", "max_usd": "cost_usd", "max_carbon_kg": "carbon_kg"}
 _OVERLAP = Overlap()
 _SUFFIXES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12}
 _REAL_ONLY: tuple[str, ...] = ("lora_parameters", "precision", "tokens_per_round", "token_budget", "utilisation")
-_REAL_ONLY += ("local_steps", "batch_tokens", "min_tokens_per_gpu", "merge_rate")
+_REAL_ONLY += ("local_steps", "batch_tokens", "min_tokens_per_gpu", "tokens")
+_REAL_ONLY += ("gpu_mtbf", "restart_time", "checkpoint_every", "checkpoint_time")
 
 
 def _amount(given: object) -> float:
@@ -61,6 +67,10 @@ def _amount(given: object) -> float:
     return float(match[1]) * _SUFFIXES[match[2]]
 
 
+def _or_none(given: object) -> object:
+    return None if str(given).strip().lower() in ("none", "never") else given
+
+
 Amount = Annotated[float, Field(gt=0, le=1e18), BeforeValidator(_amount)]
 
 
@@ -72,7 +82,7 @@ class Job(Settings):
     """A job and its budgets. With `parameters` it is a real one. `docs/planning.md` explains every key.
 
     >>> job = Job(preset="70b")
-    >>> job.update_bytes, job.work, job.tokens
+    >>> job.update_bytes, job.work, job.length
     (140000000000.0, 'pooled', 2000000000000.0)
     """
 
@@ -85,8 +95,8 @@ class Job(Settings):
     batch_tokens: Annotated[Amount, Field(ge=1)] | None = None
     tokens_per_round: Annotated[Amount, Field(ge=1)] | None = None
     min_tokens_per_gpu: Annotated[Amount, Field(ge=1)] = 512
-    merge_rate: Annotated[Amount, Field(ge=1)] = MERGE_RATE
     token_budget: Amount | None = None
+    tokens: Amount | None = None
     utilisation: Annotated[Share, Field(ge=0.001)] = 0.4
 
     update_size: Annotated[Bytes, Field(le=1e18)] | None = None
@@ -96,11 +106,19 @@ class Job(Settings):
     work: Literal["per_site", "pooled"] = _if_real("pooled", "per_site")
     critical_sites: Annotated[NonNegative, Field(le=1e12)] | None = None
     rounds: Annotated[Positive, Field(le=1e12)] | None = None
-    broadcast: bool = _if_real(True, False)
+    broadcast: bool | None = None  # this and the next three follow the sites: see `Traffic.between`
+    link_efficiency: Annotated[Share, Field(ge=0.001)] | None = None
+    merge_rate: Annotated[Amount, Field(ge=1)] | None = None
     aggregator_bandwidth: Annotated[BitsPerSecond, Field(ge=1)] | None = None
     sync: Literal["star", "ring"] = "star"
-    overlap: bool = False
-    link_efficiency: Annotated[Share, Field(ge=0.001)] = _if_real(LINK_EFFICIENCY, 1.0)
+    protocol: Literal["synchronous", "overlap", "deadline"] = "synchronous"
+    overlap: bool = Field(default_factory=lambda above: above["protocol"] == "overlap")
+
+    gpu_mtbf: Annotated[Seconds | None, BeforeValidator(_or_none)] = GPU_MTBF_S
+    restart_time: SecondsOrZero = RESTART_S
+    checkpoint_every: Seconds | None = None
+    checkpoint_time: SecondsOrZero = CHECKPOINT_S
+    join_time: SecondsOrZero = _if_real(JOIN_S, 0.0)
 
     max_kwh: Amount | None = None
     max_usd: Amount | None = None
@@ -126,9 +144,33 @@ class Job(Settings):
         return kept_count(round(count), self.top_k_share) if count and self.compression == "top_k" else count
 
     @property
-    def protocol(self) -> Protocol:
-        """The clock."""
+    def clock(self) -> Protocol:
+        """What times a round. A deadline is set so that only a site that has failed misses it."""
         return _OVERLAP if self.overlap else SYNCHRONOUS
+
+    @property
+    def failures(self) -> Failures:
+        """Those of a real job. The paper's has none."""
+        if not self.parameters:
+            return NO_FAILURES
+        return Failures(self.gpu_mtbf, self.restart_time, self.checkpoint_time, self.checkpoint_every)
+
+    @property
+    def fixed_length(self) -> bool:
+        """Whether the job's rounds or tokens are given exactly, so that none are added for what its choices cost."""
+        return bool(self.rounds or self.tokens)
+
+    @property
+    def sending_loss(self) -> float:
+        """The share of loss that several replicas pay for late and for shrunken updates."""
+        late = token_costs.overlap_loss(self.parameters or 0) if self.overlap else 0
+        kept = self.top_k_share if self.compression == "top_k" else 1
+        return late + token_costs.compression_loss(8 * UPDATE_BYTES[self.precision], kept)
+
+    def token_factor(self, batch: Any, replicas: Any, steps: Any) -> Any:
+        """How many times its `length` a real job needs at this pace, to end at the same loss."""
+        loss = token_costs.extra_loss(self.parameters or 0, replicas, steps) + self.sending_loss * (replicas > 1)
+        return token_costs.batch_factor(batch, self.length) * token_costs.loss_factor(loss)
 
     @property
     def paced(self) -> bool:
@@ -144,7 +186,7 @@ class Job(Settings):
             return self.local_steps * self.batch_tokens
         if self.paced and not self.rounds:
             return None
-        usual = self._usual[1] if self.rounds else min(self._usual[1], self.tokens / FEW_ROUNDS)
+        usual = self._usual[1] if self.rounds else min(self._usual[1], self.length / FEW_ROUNDS)
         return (self.local_steps or USUAL_STEPS) * (self.batch_tokens or usual / USUAL_STEPS)
 
     @property
@@ -163,8 +205,14 @@ class Job(Settings):
 
     @property
     def _usual(self) -> tuple[float, float]:
-        size = self.parameters or 0
-        return _USUAL.get((size, self.lora_parameters), (TOKENS_A_PARAMETER * size, 1e9))
+        """The tokens of the job and of a round. Beyond the known sizes, a parameter gets as many as at the nearest."""
+        if self.lora_parameters or not self.parameters:
+            return _LORA_TOKENS, _LORA_ROUND_TOKENS
+        each, a_round = (
+            np.exp(np.interp(np.log(self.parameters), np.log(_SIZES), np.log(known)))
+            for known in (np.divide(_TOKENS, _SIZES), _ROUND_TOKENS)
+        )
+        return float(f"{each * self.parameters:.12g}"), float(f"{a_round:.12g}")
 
     @property
     def state_bytes(self) -> float:
@@ -178,18 +226,18 @@ class Job(Settings):
         return FROZEN_FLOPS if self.lora_parameters else FLOPS
 
     @property
-    def tokens(self) -> float:
+    def length(self) -> float:
         """The tokens that a real job would need on one site at a small batch."""
         if self.rounds and self.parameters:
             return self.rounds * (self.round_tokens or 0)
-        return self.token_budget or self._usual[0]
+        return self.tokens or self.token_budget or self._usual[0]
 
     @property
     def base_rounds(self) -> float:
         """The rounds of a job that is not `paced`; with `per_site` work, those that very many sites would need."""
         if self.rounds or not self.parameters:
             return self.rounds or 1
-        return self.tokens / (self.round_tokens or 1) / self.rounds_factor(1)
+        return self.length / (self.round_tokens or 1) / self.rounds_factor(1)
 
     @property
     def budgets(self) -> dict[str, float]:
@@ -213,11 +261,15 @@ class Job(Settings):
             raise InputError("top_k_share has no effect unless compression is top_k; leave it out")
         if "precision" in self.model_fields_set and self.compression != "none":
             raise InputError("precision has no effect beside compression; leave one out")
+        if self.protocol == "deadline" and (self.sync == "ring" or not self.paced):
+            raise InputError("protocol: a deadline needs a star, as a ring needs every site, and a real, pooled job")
         if self.parameters:
             if self.compute_time:
                 raise InputError("compute_time follows from the parameters and tokens of a real job; leave it out")
             if self.update_size is not None and "precision" in self.model_fields_set:
                 raise InputError("precision has no effect beside update_size; leave one out")
+            if self.tokens and (self.token_budget or self.rounds):
+                raise InputError("tokens gives the job's exact length; leave out token_budget and rounds")
             self.check_round()
         else:
             if self.update_size is None or not self.compute_time:
@@ -234,9 +286,9 @@ class Job(Settings):
         if given and self.steps and abs(steps * batch / given - 1) > 0.05:
             product = f"{steps:,} local_steps of {amount(batch)} batch_tokens"
             raise InputError(f"tokens_per_round, {amount(given)}, is not {product}; leave it out")
-        if not self.rounds and (tokens := self.round_tokens or steps * batch) >= self.tokens:
+        if not self.rounds and (tokens := self.round_tokens or steps * batch) >= self.length:
             raise InputError(
-                f"A round of {amount(tokens)} tokens covers the whole job of {amount(self.tokens)}, so the sites would "
-                f"synchronise once and train separate models. Keep a round under {amount(self.tokens / FEW_ROUNDS)} "
+                f"A round of {amount(tokens)} tokens covers the whole job of {amount(self.length)}, so the sites would "
+                f"synchronise once and train separate models. Keep a round under {amount(self.length / FEW_ROUNDS)} "
                 "tokens (tokens_per_round, or local_steps times batch_tokens), or raise token_budget"
             )

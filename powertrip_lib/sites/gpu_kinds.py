@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from powertrip_lib.sites.site_gpus import Gpus
+from powertrip_lib.core.world.fleet import Gpus
 from powertrip_lib.tables import headers
 from powertrip_lib.tables.notes import note
 from powertrip_lib.tables.table import Column, Table
@@ -71,7 +71,7 @@ class Kinds:
 
     def blend(self, gpus: Gpus, running: np.ndarray) -> Gpus:
         """One entry a site."""
-        facts = ("watts", "tflops", "memory_gb", "extra_w")
+        facts = ("watts", "tflops", "memory_gb", "extra_w", "draw", "idle_draw")
         means = {fact: self.mean(getattr(gpus, fact), gpus, running) for fact in facts}
         return replace(gpus, count=self.total(gpus.count), pue=gpus.pue[self.first], **means)  # type: ignore[arg-type]
 

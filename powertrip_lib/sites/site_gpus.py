@@ -1,16 +1,14 @@
-"""The GPUs that a sites table lists, and how many of them a share of power runs (Eq. 6)."""
+"""The GPUs that a sites table lists, with their hosts and what they draw."""
 
 import re
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from powertrip_lib.base.errors import InputError, unknown
-from powertrip_lib.core.world.power import active_gpus
+from powertrip_lib.core.world.fleet import DRAW, HOST_SHARE, IDLE_DRAW, NETWORK_SHARE, Gpus, host_w
 from powertrip_lib.tables import headers
-from powertrip_lib.tables.cell_values import PLAIN, WATTS, Factor, compact, units
+from powertrip_lib.tables.cell_values import PLAIN, SHARE, WATTS, Factor, compact, units
 from powertrip_lib.tables.table import Names, Table
 
 
@@ -33,11 +31,6 @@ GPUS = {
     "mi300x": Gpu(750, 1307, 192),
 }
 USUAL_GPU, USUAL_PUE = "h100", 1.1
-HOST_SHARE, NETWORK_SHARE = 0.7, 0.1
-"""What its server and the site's network draw for a GPU, as shares of its rated power, unless the table says.
-
-The sum follows a DGX H100, which is rated at 10.2 kW for 5.6 kW of GPUs. The split is an assumption.
-"""
 
 
 def _watts(unit: str) -> float:
@@ -52,57 +45,14 @@ _FACTS: dict[str, tuple[Names, Factor, float, float]] = {  # headers, units, and
 }
 
 
-@dataclass(frozen=True)
-class Gpus:
-    """Each site's GPUs. `assumed` words what the table did not say."""
-
-    count: np.ndarray
-    watts: np.ndarray
-    tflops: np.ndarray
-    memory_gb: np.ndarray
-    pue: np.ndarray
-    assumed: str
-    extra_w: np.ndarray  # of host and network, for each GPU
-    feeds: str = "facility"  # what spare watts must feed: a key of `headers.POWER_OF`
-
-    @classmethod
-    def alike(cls, sites: int, count: int) -> "Gpus":
-        """The same number of the usual GPU everywhere."""
-        each = {"count": count, "pue": USUAL_PUE} | GPUS[USUAL_GPU]._asdict()
-        facts = {fact: np.full(sites, float(value)) for fact, value in (each | {"extra_w": 0}).items()}
-        return cls(**facts, assumed="", feeds="facility")
-
-    @cached_property
-    def facility_w(self) -> np.ndarray:
-        """What the building draws for one GPU at work: the GPU, its part of host and network, and cooling."""
-        return (self.watts + self.extra_w) * self.pue
-
-    @cached_property
-    def needed_w(self) -> np.ndarray:
-        """How many of the table's spare watts one GPU takes."""
-        return {"facility": self.facility_w, "it": self.watts + self.extra_w, "gpus": self.watts}[self.feeds]
-
-    @cached_property
-    def worth(self) -> np.ndarray:
-        """How many of each site's GPUs match the fastest site at full power, whose speed is 1."""
-        relative = self.tflops / self.tflops.max()
-        return (self.count * relative).max() / relative
-
-    def share_of(self, spare_w: np.ndarray, sites: int | slice = slice(None)) -> np.ndarray:
-        """The share of their GPUs that sites can run on some watts."""
-        count, gpu_w = self.count[sites], self.needed_w[sites]
-        return active_gpus(count, spare_w / gpu_w, gpu_w=1, pue=1) / np.maximum(count, 1)
-
-    def active(self, shares: np.ndarray) -> np.ndarray:
-        """The whole GPUs that run at each site's share of full power."""
-        return active_gpus(self.count, shares * self.count, gpu_w=1, pue=1)
-
-    def speed(self, shares: np.ndarray) -> np.ndarray:
-        """Active GPUs times their speed, over that of the fastest site at full power."""
-        return self.active(shares) / self.worth
+def papers_gpus(sites: int, count: int) -> Gpus:
+    """The same number of the usual GPU everywhere. As in Eq. 6, they have no hosts and no network."""
+    each = {"count": count, "pue": USUAL_PUE, "extra_w": 0, "draw": DRAW, "idle_draw": IDLE_DRAW}
+    facts: dict[str, Any] = {fact: np.full(sites, float(x)) for fact, x in (each | GPUS[USUAL_GPU]._asdict()).items()}
+    return Gpus(**facts)
 
 
-def read_gpus(table: Table, per_site: int | None, model: str | None, tflops: float | None) -> Gpus | None:
+def read_gpus(table: Table, per_site: int | None, model: str | None, tflops: float | None, feeds: str) -> Gpus | None:
     """The table's GPUs, or None if it counts none. The other arguments stand in for what it leaves out."""
     if column := table.find(headers.GPUS, PLAIN):
         if per_site:
@@ -139,22 +89,26 @@ def read_gpus(table: Table, per_site: int | None, model: str | None, tflops: flo
             words = {"watts": "{:g} W", "tflops": "{:g} TFLOPS", "memory_gb": "{:g} GB", "pue": "PUE {:g}"}
             assumed.append(words[fact].format(usual[fact]))
         facts[fact] = np.where(np.isnan(values), usual[fact], values)
-    return Gpus(count, assumed=", ".join(assumed), extra_w=np.zeros(len(count)), feeds="facility", **facts)
 
+    def given(names: Names, factor: Factor, most: float, usual: Any, words: str) -> np.ndarray:
+        values = np.full(len(count), np.nan)
+        if column := table.find(names, factor):
+            values = column.numbers(factor, optional=True)
+            column.refuse(values > most, f"expected 0 to {most:,g} here; check the unit")
+        if np.isnan(values).any():
+            assumed.append(words)
+        return np.where(np.isnan(values), usual, values)
 
-def with_hosts(table: Table, gpus: Gpus, feeds: str | None, always: bool) -> Gpus:
-    """The GPUs with their hosts and network, if `always` or if a header speaks of them. Eq. 6 has neither."""
-    columns = [table.find(names, _watts) for names in (headers.HOST_WATTS, headers.NETWORK_WATTS)]
-    if not (always or feeds or any(columns)):
-        return gpus
-    extra_w, assumed = np.zeros(len(gpus.count)), [gpus.assumed] * bool(gpus.assumed)
-    for column, name, share in zip(columns, ("host_w", "network_w"), (HOST_SHARE, NETWORK_SHARE), strict=True):
-        watts = column.numbers(_watts, optional=True) if column else np.full(len(extra_w), np.nan)
-        if column:
-            column.refuse(watts > 1e4, "give the watts for one GPU, up to 10,000")
-        assumed += [f"{name} {share:.0%} of a GPU's watts"] * bool(np.isnan(watts).any())
-        extra_w += np.where(np.isnan(watts), share * gpus.watts, watts)
-    return replace(gpus, extra_w=extra_w, feeds=feeds or "facility", assumed=", ".join(assumed))
+    watts = facts["watts"]
+    extra_w = given(headers.HOST_WATTS, _watts, 1e4, host_w(watts), f"host_w {HOST_SHARE:.0%} of a GPU's watts")
+    extra_w += given(
+        headers.NETWORK_WATTS, _watts, 1e4, NETWORK_SHARE * watts, f"network_w {NETWORK_SHARE:.0%} of them"
+    )
+    draw = given(headers.DRAW, SHARE, 1, DRAW, f"draw {DRAW:g}")
+    idle_draw = given(headers.IDLE_DRAW, SHARE, 1, IDLE_DRAW, f"idle_draw {IDLE_DRAW:g}")
+    return Gpus(
+        count, extra_w=extra_w, draw=draw, idle_draw=idle_draw, feeds=feeds, assumed=", ".join(assumed), **facts
+    )
 
 
 def _key(model: str) -> str:

@@ -1,7 +1,7 @@
 """The links that a sites table gives: to one aggregator, or by place, and so to an aggregator anywhere."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from powertrip_lib.base.downloads import find
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.units import DISTANCE, RATE
+from powertrip_lib.core.world.sites import Sites
 from powertrip_lib.sites.network_tables import MAX_REGIONS, Network, degrees, read_network
 from powertrip_lib.tables import headers
 from powertrip_lib.tables.cell_values import DEGREES, PRICE_PER_GB, SECONDS, Factor, angle, units_of
@@ -34,19 +35,6 @@ def great_circle_m(latitude: ArrayLike, longitude: ArrayLike, to_latitude: float
     here, there, apart = np.radians(latitude), np.radians(to_latitude), np.radians(np.subtract(longitude, to_longitude))
     haversine = np.sin((here - there) / 2) ** 2 + np.cos(here) * np.cos(there) * np.sin(apart / 2) ** 2
     return 2 * EARTH_RADIUS_M * np.arcsin(np.sqrt(np.minimum(haversine, 1)))
-
-
-@dataclass(frozen=True)
-class Links:
-    """Each site's link to one aggregator. A site beside it has no distance and infinite bandwidth."""
-
-    aggregator: str | None  # None if the table's own distances say where it is
-    distance_m: np.ndarray
-    bandwidth_bps: np.ndarray
-    aggregator_bps: float  # its host's link, or else the fastest that reaches it
-    egress_usd_per_gb: np.ndarray | None  # [2, sites]: to the aggregator, and back
-    own_bps: np.ndarray  # each site's link to the others, as in a ring, where hosting the aggregator is no help
-    own_usd_per_gb: np.ndarray  # and the price of its data on that link
 
 
 class Geography:
@@ -85,7 +73,7 @@ class Geography:
         placed = ~np.isnan(self._places[0]) | (self._regions != "")
         return bool(np.isnan(self._distance_m).all() and placed.all())
 
-    def links(self, aggregator: str | None = None, wider: np.ndarray | float = 1) -> Links:
+    def links(self, aggregator: str | None = None, wider: np.ndarray | float = 1) -> Sites:
         """The links to a site's name, a region or "latitude, longitude"; by default as `docs/sites-table.md` says.
 
         `wider` multiplies each site's bandwidth.
@@ -106,7 +94,7 @@ class Geography:
         egress = np.array(
             [up, _filled(np.full(len(names), np.nan if host is None else self._egress[host]), measured[3], up)]
         )
-        own = np.where(np.isnan(bandwidth_bps), np.inf, bandwidth_bps), np.nan_to_num(up)
+        own_bps, own_usd_per_gb = np.where(np.isnan(bandwidth_bps), np.inf, bandwidth_bps), np.nan_to_num(up)
         host_bps = np.nan if host is None else (wider * self._bandwidth_bps)[host]
         if host is not None:
             bandwidth_bps = np.where(bandwidth_bps > host_bps, host_bps, bandwidth_bps)
@@ -122,9 +110,11 @@ class Geography:
         if priced:
             self._require(egress[0], ("egress",), "an egress price", aggregator)
         fastest_bps = bandwidth_bps[remote].max() if remote.any() else np.inf
+        # The aggregator has its host's link, or else the fastest that reaches it.
         shared_bps = float(fastest_bps if np.isnan(host_bps) else host_bps)
         place_name = aggregator if host is None else names[host]
-        return Links(place_name, distance_m, bandwidth_bps, shared_bps, egress if priced else None, *own)
+        usd_per_gb = np.vstack([egress, own_usd_per_gb]) if priced else None
+        return Sites(tuple(names), distance_m, bandwidth_bps, shared_bps, own_bps, usd_per_gb, place_name)
 
     def _numbers(self, names: Names, factor: Factor) -> np.ndarray:
         if not (column := self._table.find(names, factor)):

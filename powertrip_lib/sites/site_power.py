@@ -8,14 +8,13 @@ import pandas as pd
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.paths import data_folders
-from powertrip_lib.core.world.power import Power
+from powertrip_lib.core.world.fleet import Gpus
 from powertrip_lib.sites.power_trace import power_units, power_values, read_power_trace
-from powertrip_lib.sites.site_gpus import Gpus
+from powertrip_lib.sites.traced_values import Traced
 from powertrip_lib.tables import headers
 from powertrip_lib.tables.cell_values import WATTS, knows
 from powertrip_lib.tables.table import Column, Table
 
-MAX_LEVELS = 20_000_000
 _NO_GPUS = "power in watts needs the number of GPUs; add a column gpus"
 
 
@@ -58,27 +57,12 @@ def spare_power(column: Column | None, rows: int, gpus: Gpus | None) -> tuple[np
 
 def read_power(
     table: Table, site: Column, column: Column | None, shares: np.ndarray, gpus: Gpus | None, trace: Path | None
-) -> tuple[Power, int | None]:
-    """Each site's share of its own full power: its trace, or else what `column` gave. And when the traces start."""
-    traced = _traces(table, site, gpus, trace)
-    shares[list(traced)] = 0
-    (column or site).refuse(np.isnan(shares), "give the site's spare power" + " or a trace" * bool(traced))
-    if not traced:
-        return Power.constant(shares), None
-
-    steps_s = {number: int(np.diff(one.index[:2])[0]) for number, one in traced.items()}
-    start_s = int(max(one.index[0] for one in traced.values()))
-    end_s = min(one.index[-1] + steps_s[number] for number, one in traced.items())
-    step_s = int(np.gcd.reduce(list(steps_s.values())))
-    if end_s <= start_s:
-        raise InputError(f"The power traces of {table.path} have no time in common. Give them the same dates.")
-    if (end_s - start_s) / step_s * len(shares) > MAX_LEVELS:
-        raise InputError(f"{table.path}: sites times readings is over the limit of {MAX_LEVELS:,}. Shorten the traces.")
-    times_s = np.arange(start_s, end_s, step_s)
-    levels = np.tile(shares, (len(times_s), 1))
-    for number, one in traced.items():
-        levels[:, number] = one.to_numpy()[(times_s - one.index[0]) // steps_s[number]]
-    return Power(levels, step_s), start_s
+) -> Traced:
+    """Each site's share of its own full power: its trace, or else what `column` gave."""
+    traces = _traces(table, site, gpus, trace)
+    shares[list(traces)] = 0
+    (column or site).refuse(np.isnan(shares), "give the site's spare power" + " or a trace" * bool(traces))
+    return Traced(shares, traces)
 
 
 def _traces(table: Table, site: Column, gpus: Gpus | None, for_all: Path | None) -> dict[int, pd.Series]:

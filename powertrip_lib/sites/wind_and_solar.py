@@ -53,7 +53,7 @@ class Farms:
 
     def power(self) -> Power:
         """A site can use all of its farm's output, and is at full speed when that is at capacity."""
-        return Power(self.shares, STEP_S, DUSK_HOUR * 3600)
+        return Power(self.shares, STEP_S)
 
 
 def farms() -> Farms:

@@ -31,6 +31,12 @@ GPU_TFLOPS, GPU_MEMORY, PUE = ("gpu tflops", "tflops", "gpu speed"), ("gpu memor
 GPU_PRICE: Names = ("gpu price", "gpu cost", "gpu hour price", "price/gpu hour")
 GPU_PRICE += tuple(name for money in CURRENCY_WORDS for name in (f"gpu {money}", f"{money}/gpu hour"))
 ELECTRICITY = ("electricity", "electricity price", "electricity cost", "energy price")
+PRICE_FILE = ("price file", "price trace", "electricity file", "electricity price file")
+PRICE_READING = ("price", *ELECTRICITY, "day ahead price", "day-ahead price", "spot price", "lmp", "rrp", "value")
+GRID = ("region", "market")  # what a file of several grids calls them
+DRAW, IDLE_DRAW, RESERVED = ("draw",), ("idle draw",), ("reserved", "reserved gpus")
+BATTERY = ("battery", "battery energy", "battery capacity", "battery size")
+BATTERY_POWER = ("battery", "battery power")
 
 # Carbon. CO2 in a header is passed over, so `intensity` stands for `CO2 intensity` too.
 CARBON = ("carbon", "carbon intensity")

@@ -42,7 +42,7 @@ def open_series(path: Path, names: Names, sites: Collection[str], max_rows: int)
 def read_series(table: Table, names: Names, factor: Factor, sites: Collection[str]) -> list[Readings]:
     """The readings in a table of either shape. It may spell `sites` in any letter case."""
     spelt = {name.casefold(): name for name in sites} | {name: name for name in sites}
-    site = table.find(headers.SITE)
+    site = table.find(headers.SITE) or table.find(headers.GRID)
     of = (
         [spelt.get(cell) or spelt.get(cell.casefold(), cell) for cell in site.cells] if site else [""] * len(table.rows)
     )

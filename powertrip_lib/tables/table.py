@@ -84,7 +84,7 @@ class Column:
         self.refuse((values < 1) | (values > most) | (values % 1 > 0), f"give a whole number from 1 to {most:,}")
         return np.nan_to_num(values).astype(np.int64)
 
-    def prices(self, factor: Factor, optional: bool = False) -> np.ndarray:
+    def prices(self, factor: Factor, optional: bool = False, signed: bool = False) -> np.ndarray:
         """Amounts of money. All prices of a table must be in one currency, which becomes the table's."""
         table, stated = self.table, self.table.find(headers.CURRENCY)
         for index, cell in enumerate(self.cells):
@@ -94,7 +94,7 @@ class Column:
                 if currency != table.currency:
                     raise self.error(index, f"{currency} cannot be added to {table.currency}; use one currency")
         bare = [MONEY.sub("", cell).strip() or cell for cell in self.cells]
-        return Column(table, self.header, self.unit, bare).numbers(factor, optional)
+        return Column(table, self.header, self.unit, bare).numbers(factor, optional, signed)
 
     def among(self, *words: str) -> np.ndarray:
         """Whether each cell is one of some words in lower case."""
@@ -177,6 +177,11 @@ class Table:
             remedy = f"Head the right one {names[0]!r}, with its unit if it has one"
             raise InputError(f"{self.path}: the columns {several} could each give {names[0]!r}. {remedy}.")
         return self.take(*alike[0], factor)
+
+    def headed(self, names: Names, factor: Factor) -> list[tuple[int, str]]:
+        """The number and unit of each column with one of `names` and a unit that `factor` knows."""
+        rests = ((at, rest) for at, text in self.free() for rest in _rests(text, names))
+        return [(at, rest) for at, rest in rests if rest and knows(factor, rest)]
 
     def free(self) -> list[tuple[int, str]]:
         """The number and header of each column that nobody has asked for."""

@@ -33,7 +33,8 @@ def fleets(world: World) -> list[View]:
     scenario = world.scenario
     if scenario.power == "table":
         first = opening_view(world, 0)
-        later = (world.power.at(n * world.power.step_s) for n in range(1, min(MOMENTS, len(world.power.levels))))
+        step_s = np.min(world.power.step_s)
+        later = (world.power.at(n * step_s) for n in range(1, min(MOMENTS, len(world.power.levels))))
         return [first, *(replace(first, power=power) for power in later if power.any())]
     plain = Scenario(**{k: v for k, v in scenario.changes().items() if k not in LEARNING | _NOT_OF_THE_FLEET})
     edited_ns = scenario.sites_file and scenario.sites_file.stat().st_mtime_ns
@@ -61,15 +62,10 @@ def round_work_s(scenario: Scenario) -> float:
 def round_s_by_k(view: View, ks: np.ndarray) -> np.ndarray:
     """`view.round_s` of the k best sites, for all of `ks` at once."""
     order, scenario = rank(view), view.scenario
-    counts, power, bandwidth_bps = (
-        np.minimum(ks, len(order))[:, None],
-        view.power[order],
-        view.sites.bandwidth_bps[order],
-    )
+    counts, power = np.minimum(ks, len(order))[:, None], view.power[order]
+    chosen, delay_s = np.arange(len(order)) < counts, view.delay_s[order]
+    if np.isfinite(view.traffic.aggregator_bps) or view.traffic.sync == "ring":  # then every delay depends on k
+        delay_s = view.traffic.round_delays_s(view.sites, order, view.fleet.load(power, order).active, chosen)
     if scenario.ends_together:
         power = power.cumsum()[counts - 1] / (1 if scenario.work == "pooled" else counts)
-    delay_s = view.delay_s[order]
-    if scenario.aggregator_bandwidth:
-        senders = np.isfinite(bandwidth_bps).cumsum()[counts - 1]
-        delay_s = view.traffic.delay_s(view.sites.distance_m[order], bandwidth_bps, senders)
-    return view.protocol.expected_s(round_work_s(scenario) / power, delay_s, np.arange(len(order)) < counts)
+    return view.protocol.expected_s(round_work_s(scenario) / power, delay_s, chosen)

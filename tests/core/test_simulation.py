@@ -62,7 +62,7 @@ def test_a_blackout_is_waited_out_and_policies_see_only_the_present():
     class Watching(Policy):
         def select(self, view):
             seen.append(view.power.tolist())
-            assert view.power.base is None  # no way back to the whole trace
+            assert view.power.base.shape == (1,)  # no way back to the whole trace
             return [0]
 
     plain = build_world(Scenario(site_count=1, colocated=True, max_rounds=2), 0)

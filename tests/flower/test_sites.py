@@ -101,7 +101,7 @@ def test_a_relay_passes_bytes_whole_and_no_sooner_than_its_link_allows():
 def test_the_scale_model_keeps_the_papers_delays_and_tells_the_aggregator_nothing_of_them():
     scenario = Scenario(site_count=5, update_size="20 MB", bandwidth="4 Gbit/s", power=0.5, compression="fp16")
     model, paper = ScaleModel(Job(scenario, Static(k=2), 0)), build_world(scenario.replace(update_size="1.5 GB"), 0)
-    small, large = (w.traffic.delay_s(w.sites.distance_m, w.sites.bandwidth_bps) for w in (model.world, paper))
+    small, large = (w.traffic.delays_s(w.sites, slice(None), gpus=1, senders=1) for w in (model.world, paper))
     assert small == pytest.approx(large)
     assert json.loads(model.run_config["scenario"]).keys() == {
         "site_count",

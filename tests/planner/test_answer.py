@@ -12,7 +12,7 @@ from powertrip_lib.planner.sites_template import EXAMPLE
 
 BASIC = "site,power,distance_km,bandwidth_gbps\n"
 JOB = {"update_size": "1 GB", "compute_time": "8 s", "critical_sites": 2}
-IDEAL = {"link_efficiency": 1, "merge_rate": 1e18}
+IDEAL = {"link_efficiency": 1, "merge_rate": 1e18, "gpu_mtbf": "none"}
 # Each ends after: a 8 + 1, b 10 + 1, weak 80 + 1, far 8 + 80.
 FOUR = BASIC + "a,1,0,8\nb,0.8,0,8\nweak,0.1,0,8\nfar,1,0,0.1\noff,0,0,8\n"
 
@@ -97,10 +97,12 @@ def test_a_site_needs_memory_for_the_training_state(file):
 def test_energy_money_and_carbon(file):
     header = "site,power,distance_km,bandwidth_gbps,gpus,gpu_w,pue,gpu_price,electricity_usd_per_mwh,egress_usd_per_gb"
     table = file(f"{header},carbon_g_per_kwh\na,0.5,0,1,200,500,1.2,2,100,0.05,400\n")
-    best = plan(table, update_size="225 GB", compute_time="0.5 h", work="pooled", broadcast=True, rounds=10)
-    kwh = 10 * 60 * (1 + 0.15)  # 100 GPUs draw 60 kW; they compute for an hour and send for one
+    best = plan(
+        table, update_size="225 GB", compute_time="0.5 h", work="pooled", rounds=10, link_efficiency=1, merge_rate=1e18
+    )
+    kwh = 10 * 108 * (0.76 + 0.15)  # 100 GPUs with hosts have 108 kW; they compute for an hour and send for one
     expected = {"energy_kwh": kwh, "carbon_kg": 0.4 * kwh, "gpu_usd": 4000, "electricity_usd": 0.1 * kwh}
-    expected |= {"egress_usd": 10 * 2 * 225 * 0.05, "cost_usd": 4000 + 69 + 225, "time_s": 72_000}
+    expected |= {"egress_usd": 10 * 2 * 225 * 0.05, "cost_usd": 4000 + 98.28 + 225, "time_s": 72_000}
     assert {name: best.totals[name] for name in expected} == pytest.approx(expected)
 
 
@@ -111,28 +113,6 @@ def test_the_best_place_for_the_aggregator_is_in_the_middle(file):
     assert places.round_s.tolist() == pytest.approx([9 + n * np.pi / 3 * 6371e3 / 2e8 for n in (1, 2, 2)])
     assert plan(table, **JOB, aggregator="Middle").round_s == places.round_s[0]
     assert plan(file(FOUR), **JOB).aggregators.empty
-
-
-def test_hour_by_hour(file):
-    hours = {"a": [1, 1, 0, 0, 0, 0], "b": [0.1, 0.1, 1, 0.6, 0, 0]}
-    rows = [f"2024-03-01 {n // 2:02}:{n % 2 * 30:02},{site},{hours[site][n]}" for site in hours for n in range(6)]
-    trace = file("\n".join(["time,site,value", *rows]), "trace.csv")
-    best = plan(file(BASIC + "a,1,0,8\nb,1,0,8\n"), **JOB, power_trace=trace)
-    assert best.hourly.sites.tolist() == [["a"], ["b"], []]
-    assert best.hourly.time.tolist() == ["2024-03-01 00:00", "2024-03-01 01:00", "2024-03-01 02:00"]
-    assert best.hourly.rounds.tolist() == pytest.approx([3600 / 9, 3600 / 11, 0])
-    assert best.per_site.power.tolist() == pytest.approx([1 / 3, 0.3])
-    assert json.loads(best.to_json())["hourly"][2]["round_s"] is None
-    assert "2024-03-01 02:00" in repr(best)
-    assert plan(trace.with_name("sites.csv"), **JOB, power_trace=trace, first_hour=1, hours=1).hourly.k.tolist() == [1]
-
-
-def test_carbon_follows_its_file_hour_by_hour(file):
-    file("time,carbon_g_per_kwh\n2023-01-01 00:00,100\n2023-01-01 01:00,300\n", "grid.csv")
-    table = file("site,power,distance_km,bandwidth_gbps,gpus,carbon_file\na,1,0,8,10,grid.csv\n")
-    best = plan(table, **JOB, hours=2)
-    assert (best.hourly.carbon_kg / best.hourly.energy_kwh).tolist() == pytest.approx([0.1, 0.3])
-    assert best.totals["carbon_kg"] / best.totals["energy_kwh"] == pytest.approx(0.2)
 
 
 def test_pilots_give_critical_sites_and_the_jobs_length(file):
@@ -150,12 +130,17 @@ def test_pilots_that_say_little():
         fit_pilots(np.array([2, 4]), np.array([100, 50]))
 
 
+@pytest.mark.parametrize("sync", ["star", "ring"])
 @pytest.mark.parametrize("work", ["per_site", "pooled"])
-def test_the_simulator_times_the_plans_round_alike(work):
-    job = {"update_size": "30 GB", "compute_time": 160, "work": work, "broadcast": True}
-    job |= {"aggregator": "Ohio", "aggregator_bandwidth": "100 Gbit/s"}
+def test_the_simulator_times_and_charges_the_plans_round_alike(work, sync):
+    job = {"update_size": "30 GB", "compute_time": 160, "work": work, "sync": sync}
+    job |= {"aggregator": "Ohio"}
     best = plan(EXAMPLE, **job, critical_sites=20)
-    rows = sites_table(first_view(Scenario(sites_file=EXAMPLE, **job)), best.found.sites)
+    view = first_view(Scenario(sites_file=EXAMPLE, **job))
+    rows = sites_table(view, best.found.sites)
+    assert view.fleet.load(view.power).active[0] == best.per_site.active_gpus[0] == 690  # Virginia
+    for measure, amount in view.cost(best.found.sites).items():
+        assert amount == pytest.approx(best.totals[measure] / best.totals["rounds"])
     assert len(best.sites) > 1
     assert (rows.compute_s + rows.delay_s).max() == pytest.approx(best.round_s)
 

@@ -81,8 +81,8 @@ def test_the_same_table_trains_and_reports_costs(tmp_path, monkeypatch):
     arguments = ["run", scenario, "--profile", "smoke", "--policy", "highest_power:k=1", "--seed", 0, "--jobs", 1]
     (run,) = json.loads(invoke(*arguments, "--json"))
     assert run["rounds"][0]["sites"] == ["Texas"]
-    compute_s, rounds = 8 * 4096 / 1547, len(run["rounds"])  # 1,300 kW run 1,547 GPUs of 840 W
-    busy_s = compute_s + 0.15 * (run["rounds"][0]["seconds"] - compute_s)
-    assert run["energy_kwh"] == pytest.approx(rounds * 1547 * 0.84 * busy_s / 3600)
+    compute_s, rounds = 8 * 4096 / 859, len(run["rounds"])  # 1,300 kW run 859 GPUs of 1,512 W
+    busy_s = 0.76 * compute_s + 0.15 * (run["rounds"][0]["seconds"] - compute_s)
+    assert run["energy_kwh"] == pytest.approx(rounds * 859 * 1.512 * busy_s / 3600)
     assert run["carbon_kg"] == pytest.approx(0.38 * run["energy_kwh"])
     assert "kg CO2e" in invoke(*arguments)

@@ -17,6 +17,7 @@ HEADER = "site,power,gpus,gpu,distance_km,bandwidth_gbps,gpu_usd_per_hour\n"
 FLEET = HEADER + "a,1,100000,B200,0,400,4\nb,1,20000,B200,500,400,6\nc,1,10000,B200,2000,400,9\n"
 PAIR = HEADER + "a,1,512,H100,0,10,2\nb,1,512,H100,0,10,2\n"
 PAPER = {"update_size": "1 GB", "compute_time": "8 s", "critical_sites": 2}
+PAPERS_LINKS = {"broadcast": False, "link_efficiency": 1, "merge_rate": 1e18}
 
 
 @pytest.fixture
@@ -52,6 +53,7 @@ def test_a_batch_that_feeds_only_some_gpus_leaves_the_rest_idle_and_says_so(tabl
 
 def test_the_flags_and_the_json_of_a_real_job(table):
     flags = "--parameters 7B --local-steps 100 --batch-tokens 4M --sync ring --use a,B --precision int8 --json"
+    flags += " --gpu-mtbf none"
     answer = json.loads(command(table(PAIR), *flags.split()))
     compute_s, sync_s = 6 * 7e9 * 4e8 / (1024 * 989e12 * 0.4), 56 / 8 + 7e9 / 22e6 / 512
     expected = {"compute_s": compute_s, "sync_s": sync_s, "busy_share": compute_s / (compute_s + sync_s)}
@@ -189,7 +191,7 @@ def test_a_smaller_batch_on_a_vast_site_saves_money_and_meets_a_budget(table):
 
 
 def test_the_range_of_the_time_by_hand(table):
-    ends = plan(table(HEADER + "a,1,8,H100,0,8,1"), **PAPER).uncertainty
+    ends = plan(table(HEADER + "a,1,8,H100,0,8,1"), **PAPER, **PAPERS_LINKS).uncertainty
     assert ends.low_s.tolist() == pytest.approx([3 * (8 / 1.15 + 1), 27, 18, 2 * (8 / 1.15 + 1)])
     assert ends.high_s.iloc[-1] == pytest.approx(5 * (8 / 0.75 + 1 / 0.6))
 
@@ -210,15 +212,20 @@ def test_megawatts_feed_what_their_header_says(table, columns, cells, each_w):
         table(f"site,gpus,gpu,rtt_ms,bandwidth_gbps,{columns}\na,1000000,B200,1,400,{cells}"),
         preset="405b",
         token_budget="100T",
+        gpu_mtbf="none",
     )
     assert best.problem.active[0] == 300e6 // each_w
     facility_w = 1875 if "pue" in columns else 1980
-    assert best.totals["energy_kwh"] == pytest.approx(best.timing["gpu_hours"] * facility_w / 1e3)
+    assert best.totals["energy_kwh"] == pytest.approx(best.timing["gpu_hours"] * 0.76 * facility_w / 1e3)
 
 
 def test_a_site_with_two_kinds_of_gpu_is_one_site(table):
     best = plan(
-        table(HEADER + "a,1,1000,H100,0,1,3\na,,500,A100,,,1\n"), preset="7b", batch_tokens="4M", local_steps=10
+        table(HEADER + "a,1,1000,H100,0,1,3\na,,500,A100,,,1\n"),
+        preset="7b",
+        batch_tokens="4M",
+        local_steps=10,
+        gpu_mtbf="none",
     )
     assert (best.sites, best.timing["sync_s"], best.timing["gpus"]) == (["a"], 0, 1500)
     assert best.round_s == pytest.approx(6 * 7e9 * 4e7 / ((1000 * 989 + 500 * 312) * 0.4e12))

@@ -54,7 +54,16 @@ def paper_round_s(group, work, compute_s):
     return max(compute_s / site["power"] + delay for site, delay in zip(group, delays, strict=True))
 
 
-def real(group, work, sync="star", overlap=False, steps=100, batch=2e6, link_gbps=20, critical=4):
+def losses(gpus, mtbf_h):
+    """The shares of the time that are kept and that are stalled, by Daly's closed forms."""
+    between, saving, restart = mtbf_h * 3600 / gpus, 10, 600
+    work = math.sqrt(2 * saving * between) * (1 + math.sqrt(saving / 2 / between) / 3 + saving / 18 / between) - saving
+    failures = math.expm1((work + saving) / between)
+    takes = (between + restart) * failures
+    return work / takes, (restart * failures + saving) / takes
+
+
+def real(group, work, sync="star", overlap=False, steps=100, batch=2e6, link_gbps=20, critical=4, mtbf_h=46_000):
     """Time, dollars and carbon of a 1B model (2 GB) on 1T tokens."""
     k, active = len(group), [site["power"] * site["gpus"] for site in group]
     tflops = [312 if site.get("gpu") == "A100" else 989 for site in group]
@@ -65,6 +74,10 @@ def real(group, work, sync="star", overlap=False, steps=100, batch=2e6, link_gbp
     else:
         used = [min(batch / 512 / gpus, 1) for gpus in active]
         compute = [6e9 * steps * batch / (speed * share) for speed, share in zip(speeds, used, strict=True)]
+    in_use = [gpus * share for gpus, share in zip(active, used, strict=True)]
+    kept, stalled = zip(*(losses(sum(in_use) if work == "pooled" else own, mtbf_h) for own in in_use), strict=True)
+    compute = [seconds / share for seconds, share in zip(compute, kept, strict=True)]
+    working = [seconds * (1 - share) for seconds, share in zip(compute, stalled, strict=True)]
     senders, delays = max(sum(not site.get("host") for site in group), 1), []
     for site, gpus in zip(group, active, strict=True):
         if sync == "ring":
@@ -75,14 +88,14 @@ def real(group, work, sync="star", overlap=False, steps=100, batch=2e6, link_gbp
     delays = [max(delays)] * k if sync == "ring" else delays
     round_s = max(map(max if overlap else sum, zip(compute, delays, strict=True)))
     replicas = k if work == "pooled" else min(k, 2)
-    loss = 0.00357 * math.log2(replicas) ** 1.43 * (steps / 30) ** 0.36 * (steps > 1)
+    loss = 0.00357 * math.log2(replicas) ** 1.43 * (steps / 30) ** 0.36 * (steps > 1) + 0.0068 * (overlap and k > 1)
     rounds = 1e12 * (1 + batch / CRITICAL_BATCH) * (1 + loss) ** (2 / 0.0953) / (steps * batch)
     rounds *= 1 if work == "pooled" else (1 + critical / k) / (1 + critical)
     watts = [(400 if site.get("gpu") == "A100" else 700) * 1.8 * 1.1 for site in group]
     usd = kg = 0
-    for site, gpus, share, busy, each_w in zip(group, active, used, compute, watts, strict=True):
+    for site, gpus, share, busy, each_w in zip(group, active, used, working, watts, strict=True):
         usd += gpus * share * site["usd"] * round_s / 3600
-        kg += gpus * share * each_w / 1e3 * (busy + 0.15 * (round_s - busy)) / 3600 * site["carbon"] / 1e3
+        kg += gpus * share * each_w / 1e3 * (0.76 * busy + 0.15 * (round_s - busy)) / 3600 * site["carbon"] / 1e3
     return rounds * round_s, rounds * usd, rounds * kg
 
 
@@ -128,7 +141,8 @@ def test_a_real_job_is_solved_exactly(tmp_path, seed, work):
         assert row.longer_by == pytest.approx(real(joined, work, **clock)[0] / time_s - 1, abs=1e-9)
     alone = fastest(best.problem)  # without trying every set. Its bound is loose only for a ring of per_site work
     assert best.problem.job_s(alone.sites) <= least_s * (1 + alone.gap + 1e-9)
-    assert alone.gap == 0 or (work, clock) == ("per_site", CLOCKS[2])
+    mixed = work == "pooled" and seed % 3 == 0  # and for the failures of several kinds of GPU
+    assert alone.gap == 0 or (work, clock) == ("per_site", CLOCKS[2]) or (mixed and alone.gap < 0.02)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:12])
@@ -199,9 +213,10 @@ def test_a_search_that_is_cut_short_states_a_true_gap(tmp_path, seed):
     assert 1 - 1e-9 <= best.problem.job_s(early.sites) / best.totals["time_s"] <= 1 + early.gap + 1e-9
 
 
-def test_the_effort_is_enough_to_prove_a_real_job_on_3000_sites(tmp_path):
-    sites, path = draw(tmp_path, 0, count=3000)
-    found = fastest(real_plan(path, sites, "pooled", batch_tokens=None, local_steps=None).problem)
+@pytest.mark.parametrize(("seed", "gpu_mtbf"), [(0, "none"), (1, None)])
+def test_the_effort_is_enough_to_prove_a_real_job_on_3000_sites(tmp_path, seed, gpu_mtbf):
+    sites, path = draw(tmp_path, seed, count=3000)
+    found = fastest(real_plan(path, sites, "pooled", batch_tokens=None, local_steps=None, gpu_mtbf=gpu_mtbf).problem)
     assert found.gap == 0
     assert len(found.sites) > 1
 

@@ -8,8 +8,8 @@ import pytest
 
 from powertrip_lib import InputError, Scenario
 from powertrip_lib.experiments.world_building import build_world
-from powertrip_lib.sites.carbon_trace import read_carbon
 from powertrip_lib.sites.network_tables import read_network
+from powertrip_lib.sites.site_tariffs import read_carbon
 from powertrip_lib.sites.sites_table import read_sites
 
 BASIC = "site,power,distance_km,bandwidth_gbps\n"
@@ -72,11 +72,11 @@ def test_a_large_site_at_30_percent_beats_a_small_one_at_90(world):
 def test_watts_run_whole_gpus(world, header, power):
     rows = f"a,{power},1000,700,1.1,1000,0,1\nb,{power},100,400,1.5,500,0,1\n"
     made = world(f"site,{header},gpus,Watts per GPU,PUE,gpu_tflops,distance_km,bandwidth_gbps\n{rows}")
-    assert made.power.at(0).tolist() == pytest.approx([0.571, 0.05])
+    assert made.power.at(0).tolist() == pytest.approx([440e3 // (700 * 1.8 * 1.1) / 1000, 0.05])
 
 
 def test_a_gpus_name_gives_its_speed_and_watts(world):
-    made = world("site,spare_kw,gpus,gpu,rtt_ms,bandwidth_gbps\na,77,100,NVIDIA H100,1,1\nb,22,100,a100,1,1\n")
+    made = world("site,spare_kw,gpus,gpu,rtt_ms,bandwidth_gbps\na,138.6,100,NVIDIA H100,1,1\nb,39.6,100,a100,1,1\n")
     assert made.power.at(0).tolist() == pytest.approx([1, 0.5 * 312 / 989])
 
 
@@ -107,7 +107,7 @@ def test_regions(world, network, tmp_path):
     # Measured; suspect, so taken from the other end; not measured, so from the regions' places; beside it.
     assert sites.distance_m.tolist() == pytest.approx([2e6, 4e6, 10 * DEGREE_M, 0])
     links = read_sites(tmp_path / "sites.csv", network=tmp_path).geography.links("x:a")
-    assert links.egress_usd_per_gb[:, [0, 3]].tolist() == [[0.02, 0], [0.09, 0]]
+    assert links.egress_usd_per_gb[:, [0, 3]].tolist() == [[0.02, 0], [0.09, 0], [0.02, 0]]
 
 
 @pytest.mark.parametrize(
@@ -128,12 +128,13 @@ def test_a_plain_trace_in_any_order(world):
     assert [power.at(time_s).tolist() for time_s in (0, 3599, 3600)] == [[0.75, 0.5], [0.75, 0.5], [0.25, 0.5]]
 
 
-def test_traces_in_watts_and_in_googles_format_share_their_common_time(world):
+def test_traces_in_watts_and_in_googles_format_start_together_and_keep_their_lengths(world):
     google = "time,measured_power_util\n" + "".join(f"{600_000_000 + n * 300_000_000},0.{n}\n" for n in range(4))
-    watts = "time,power_kw\n2019-05-01 07:05,7.7\n2019-05-01 07:15,999\n"
+    watts = "time,power_kw\n2019-05-01 07:05,13.86\n2019-05-01 07:15,999\n"
     table = "site,power_trace,gpus,distance_km,bandwidth_gbps\na,google.csv,100,0,1\nb,watts.csv,100,0,1\n"
     power = world(table, google_csv=google, watts_csv=watts).power
-    assert (power.step_s, power.levels.tolist()) == (300, [[0.9, 0.1], [0.8, 0.1], [0.7, 1]])
+    levels = [power.at(time_s).tolist() for time_s in range(0, 1500, 300)]
+    assert levels == [[0.9, 0.1], [0.8, 0.1], [0.7, 1], [1, 1], [0.9, 0.1]]
 
 
 @pytest.mark.parametrize(
@@ -210,7 +211,7 @@ def test_real_files(tmp_path, data):
     )
     table = read_sites(path)
     links = table.geography.links()
-    assert table.tariffs.g_per_kwh.tolist() == pytest.approx([392, 367], abs=0.5)
+    assert table.tariffs.carbon.levels.mean(axis=0).tolist() == pytest.approx([392, 367], abs=0.5)
     assert table.shares.levels.shape == (8928, 2)
     assert 3e9 < links.bandwidth_bps[1] < 5e9
     assert 0.08 < 2 * links.distance_m[1] / 2e8 < 0.11

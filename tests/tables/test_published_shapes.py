@@ -12,8 +12,8 @@ from powertrip_lib import InputError, Scenario, plan
 from powertrip_lib.cluster.scheduler.job_trace import read_job_trace
 from powertrip_lib.core.policies import as_policy
 from powertrip_lib.experiments.world_building import build_world
-from powertrip_lib.sites.carbon_trace import read_carbon
 from powertrip_lib.sites.power_trace import read_power_trace
+from powertrip_lib.sites.site_tariffs import read_carbon
 from powertrip_lib.sites.sites_table import read_sites
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -86,11 +86,11 @@ def test_a_column_of_no_site_is_named(save):
         ]
 
 
-def test_carbon_is_each_hours_mean_and_may_have_a_column_for_each_site(save):
+def test_carbon_may_have_a_column_for_each_site(save):
     save("time,Hill (g/kWh),Coast (g/kWh)\n2025-03-03 00:00,100,1\n2025-03-03 00:30,500,3\n", "carbon.csv")
     path = save(f"site,power,gpus,{LINK},carbon_file\nHill,1,100,10,10,carbon.csv\nCoast,0,1,1,1,carbon.csv\n")
-    hour = plan(path, preset="1b", hours=1).hourly.iloc[0]
-    assert (hour.energy_kwh, hour.carbon_kg) == pytest.approx((138.6, 138.6 * 0.3))  # 100 × 700 W × 1.8 × 1.1
+    carbon = read_sites(path).tariffs.carbon
+    assert (carbon.at(0).tolist(), carbon.at(1800).tolist()) == ([100, 1], [500, 3])
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from powertrip_lib.core.policies.rankings import rank
 from powertrip_lib.core.world.work import Work
 
 CANDIDATES = 256  # the quickest sites; the search's cost grows with the square of this
-PROGRESS = 0.002  # the least rise of the best accuracy that counts
+PROGRESS = 0.002  # the least rise of the best progress that counts
 STUCK = 0.88  # a round without progress multiplies the room above the bar by this
 
 
@@ -77,16 +77,7 @@ def rising_bar(view: View, pressure: float, waves: int = 1) -> float:
     """How like the whole a set must be to gain anything now. Ask once a round: it counts those without progress."""
     best, stuck = view.memory.get("best", 0.0), view.memory.get("stuck", 0)
     if view.history and len(view.history) % waves == 0:
-        accuracy = max(past.accuracy for past in view.history[-waves:])
-        best, stuck = max(best, accuracy), max(stuck + (1 if accuracy < best + PROGRESS else -1), 0)
+        level = max(map(view.progress, view.history[-waves:]))
+        best, stuck = max(best, level), max(stuck + (1 if level < best + PROGRESS else -1), 0)
     view.memory.update(best=best, stuck=stuck)
-    return 1 - (1 - pressure * _way_gone(view, best) ** 2) * STUCK**stuck
-
-
-def _way_gone(view: View, best_accuracy: float) -> float:
-    """From 0 at the start to 1 at the target. A loss starts where the first round left it."""
-    if (target := view.scenario.target_loss) is None:
-        return min(best_accuracy / view.scenario.target_accuracy, 1)
-    if not (losses := [past.loss for past in view.history]):
-        return 0
-    return 1 if min(losses) <= target else (losses[0] - min(losses)) / (losses[0] - target)
+    return 1 - (1 - pressure * min(best / view.goal, 1) ** 2) * STUCK**stuck

@@ -1,20 +1,24 @@
 """What a policy is, and what it may see."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, is_dataclass, replace
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from powertrip_lib.base.errors import InputError
+from powertrip_lib.base.errors import InputError, unknown
 from powertrip_lib.base.seeds import stream
 from powertrip_lib.base.settings import Settings
 from powertrip_lib.core.protocols import as_protocol
 from powertrip_lib.core.protocols.protocol import NO_FLIGHTS, Flights, Protocol
 from powertrip_lib.core.scenario import Scenario
+from powertrip_lib.core.world.costs import Costs, Tariffs
 from powertrip_lib.core.world.delay import Traffic
+from powertrip_lib.core.world.fleet import Fleet
 from powertrip_lib.core.world.power import Power
+from powertrip_lib.core.world.signals import Signal
 from powertrip_lib.core.world.sites import Sites
 from powertrip_lib.core.world.work import Work, assign, usual_work_s
 from powertrip_lib.core.world.world import World
@@ -25,9 +29,11 @@ T = TypeVar("T")
 def read_only(value: T) -> T:
     """The same array, or the same dataclass of arrays, for reading only."""
     if isinstance(value, np.ndarray):
-        return cast(T, np.broadcast_to(value, value.shape))
+        locked = value.view()
+        locked.flags.writeable = False
+        return cast(T, locked)
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{name: read_only(part) for name, part in vars(value).items()})
+        return replace(value, **{key.name: read_only(getattr(value, key.name)) for key in fields(value)})
     return value
 
 
@@ -45,6 +51,22 @@ class Round:
     dropped: Flights = NO_FLIGHTS  # work that was done in vain
     flying: Flights = NO_FLIGHTS  # work that goes on
     asked: np.ndarray | None = None  # the sites that the policy put to work, if they were not just `sites`
+    costs: Mapping[str, float] = field(default_factory=dict)  # of this round alone, as far as the world knows them
+
+    @property
+    def energy_kwh(self) -> float:
+        """What the sites drew in this round. This and the next two are NaN where the world does not say."""
+        return self.costs.get("energy_kwh", math.nan)
+
+    @property
+    def cost_usd(self) -> float:
+        """The round's money, in the currency of the sites table."""
+        return self.costs.get("cost_usd", math.nan)
+
+    @property
+    def carbon_kg(self) -> float:
+        """What the round emitted."""
+        return self.costs.get("carbon_kg", math.nan)
 
     @property
     def selected(self) -> np.ndarray:
@@ -72,11 +94,61 @@ class View:
     history: Sequence[Round] = ()
     memory: dict[str, Any] = field(default_factory=dict)  # the policy's state between rounds: JSON values
     weighed: list[dict[str, Any]] = field(default_factory=list)  # rows to keep with this round
-    _forecast: Callable[[float], np.ndarray] | None = field(default=None, repr=False)
+    fleet: Fleet = field(default_factory=Fleet)
+    tariffs: Tariffs = field(default_factory=Tariffs)  # as they are now, held constant
+    _forecast: Callable[[float, str], np.ndarray] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("sites", "samples", "labels"):  # the other arrays are this round's own copies
+        for name in ("sites", "power", "samples", "labels", "fleet", "tariffs"):
             object.__setattr__(self, name, read_only(getattr(self, name)))
+
+    @classmethod
+    def of(cls, world: World, now_s: float, seed: int, labels: np.ndarray, **known: Any) -> "View":
+        """What can be seen of a world at a moment. `known` are the `history` and the `memory`."""
+        signals = {"power": world.power, "price": world.tariffs.price, "carbon": world.tariffs.carbon}
+
+        def forecast(ahead_s: float, name: str) -> np.ndarray:
+            purpose = "forecast" if name == "power" else f"{name} forecast"
+            return cast(Signal, signals[name]).forecast(now_s, ahead_s, world.scenario.forecast_error, seed, purpose)
+
+        return cls(
+            world.scenario,
+            seed,
+            world.sites,
+            world.traffic,
+            power=world.power.at(now_s),
+            samples=labels.sum(axis=1),
+            labels=labels,
+            fleet=world.fleet,
+            tariffs=world.tariffs.held(world.tariffs.at(now_s)),
+            _forecast=forecast,
+            **known,
+        )
+
+    @property
+    def price(self) -> np.ndarray | None:
+        """What a kWh costs at each site now; None if that is not known."""
+        return self.tariffs.price.levels[0] if self.tariffs.price else None
+
+    @property
+    def carbon(self) -> np.ndarray | None:
+        """The grams of CO2-equivalent of a kWh at each site now; None if they are not known."""
+        return self.tariffs.carbon.levels[0] if self.tariffs.carbon else None
+
+    def progress(self, past: Round) -> float:
+        """How far a round of the history has brought the model, whichever the target is.
+
+        It is the accuracy. If the target is a loss, it is the share of the way from the first round's loss to that.
+        """
+        if (target := self.scenario.target_loss) is None:
+            return past.accuracy
+        first = self.history[0].loss
+        return (first - past.loss) / (first - target) if first > target else 1.0
+
+    @property
+    def goal(self) -> float:
+        """The `progress` at the target."""
+        return 1.0 if self.scenario.target_loss else self.scenario.target_accuracy
 
     @cached_property
     def protocol(self) -> Protocol:
@@ -86,12 +158,16 @@ class View:
     @cached_property
     def ready(self) -> np.ndarray:
         """Whether each site has both power and data. One that has not sits the round out."""
-        return (self.power > 0) & (self.samples > 0)
+        return read_only((self.power > 0) & (self.samples > 0))
 
     @cached_property
     def delay_s(self) -> np.ndarray:
         """Each site's delay if it had the aggregator's link to itself."""
-        return self.traffic.delay_s(self.sites.distance_m, self.sites.bandwidth_bps, senders=1)
+        return read_only(self.traffic.delays_s(self.sites, slice(None), self._gpus, senders=1))
+
+    def delays_s(self, sites: np.ndarray) -> np.ndarray:
+        """These sites' delays in a round together."""
+        return self.traffic.round_delays_s(self.sites, sites, self._gpus[sites], np.full(len(sites), True))
 
     @cached_property
     def own_s(self) -> np.ndarray:
@@ -103,20 +179,47 @@ class View:
         if not scenario.ends_together:
             full_power_s = usual_work_s(scenario, self.samples)
             compute_s[self.ready] = full_power_s[self.ready] / self.power[self.ready]
-        return self.protocol.site_s(compute_s, self.delay_s)
+        return read_only(self.protocol.site_s(compute_s, self.delay_s))
 
     def times_s(self, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How long these ready sites, in rising order, would compute and send together if power stayed as it is."""
-        world = World(self.scenario, self.sites, Power.constant(self.power), self.traffic)
-        return world.times_s(assign(self.scenario, sites, self.power, self.samples), start_s=0)
+        return self._steady.times_s(assign(self.scenario, sites, self.power, self.samples), start_s=0)
 
     def round_s(self, sites: np.ndarray) -> float:
         """How long a round with these ready sites would take if power stayed as it is."""
         return float(self.protocol.expected_s(*self.times_s(sites)))
 
-    def forecast(self, ahead_s: float) -> np.ndarray:
-        """Each site's power so far ahead, with the scenario's `forecast_error`. A real federation has only today's."""
-        return self._forecast(ahead_s) if self._forecast else self.power.copy()
+    def cost(self, sites: np.ndarray) -> Costs:
+        """That round's `energy_kwh`, `cost_usd` and `carbon_kg`, as far as they are known, if nothing changed.
+
+        >>> from powertrip_lib import Scenario, first_view
+        >>> view = first_view(Scenario(site_count=2, power=1, colocated=True, gpus_per_site=1000))
+        >>> round(view.cost([0, 1])["energy_kwh"], 2)  # 2,000 GPUs at 76% of 770 W, for 8 s
+        2.6
+        """
+        work, seconds = assign(self.scenario, np.asarray(sites), self.power, self.samples), self.round_s(sites)
+        computing_s = np.array(np.broadcast_arrays(0, self._steady.times_s(work, start_s=0)[0]))
+        return self._steady.bill(self._steady.costs(work, computing_s, (0, seconds), sent=work.sites), seconds)
+
+    def forecast(self, ahead_s: float, signal: str = "power") -> np.ndarray:
+        """Each site's `power`, `price` or `carbon` so far ahead, with the scenario's `forecast_error`.
+
+        A real federation has only today's.
+        """
+        if signal not in (names := ("power", "price", "carbon")):
+            raise unknown("signal", signal, names)
+        if (now := getattr(self, signal)) is None:
+            raise InputError(f"There is no forecast of {signal}, as the sites have none. Give a sites_file with it.")
+        return self._forecast(ahead_s, signal) if self._forecast else now.copy()
+
+    @cached_property
+    def _steady(self) -> World:
+        """The world as it would be if nothing changed."""
+        return World(self.scenario, self.sites, Power.constant(self.power), self.traffic, self.fleet, self.tariffs)
+
+    @cached_property
+    def _gpus(self) -> np.ndarray:
+        return self.fleet.load(self.power).active
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -161,12 +264,12 @@ class Policy(Settings):
     @property
     def label(self) -> str:
         """The name and the options that differ from the defaults, as the command line takes them."""
-        fields = type(self).model_fields
+        declared = type(self).model_fields
         options = [
             f"{key}={str(value).lower() if isinstance(value, bool) else value}"
             for key, value in self.model_dump().items()
             if key in self.always_shown
-            or getattr(self, key) != fields[key].get_default(call_default_factory=True, validated_data=vars(self))
+            or getattr(self, key) != declared[key].get_default(call_default_factory=True, validated_data=vars(self))
         ]
         name = vars(type(self)).get("name") or type(self).__name__
         return f"{name}:{','.join(options)}" if options else name

@@ -59,12 +59,12 @@ class PowerTrip(Policy):
         least = min(view.memory["least"], top)
 
         ks = np.arange(max(k_now - self.window, 1), top + 1)
-        gain = projected_gain(self.gain, ks, view.history)
+        gain = projected_gain(self.gain, ks, view)
         seconds = np.array([estimated_round_s(view, order[:k]) for k in ks])
         worth = efficiency(gain, seconds)
         allowed = ks >= least
         if self.gain == "measured":
-            allowed = np.logical_and.accumulate((ks <= k_now) | (worth > measured_efficiency(view.history, self.span)))
+            allowed = np.logical_and.accumulate((ks <= k_now) | (worth > measured_efficiency(view, self.span)))
         if self.gain == "measured" and ks[allowed][-1] > k_now:
             chosen, view.memory["waited"] = int(ks[allowed][-1]), 0
         else:
@@ -86,7 +86,7 @@ class PowerTrip(Policy):
 
     def _stalled(self, view: View) -> bool:
         memory = view.memory
-        best = max(memory["best_accuracy"], view.history[-1].accuracy)
+        best = max(memory["best_accuracy"], view.progress(view.history[-1]))
         slow = round(best - memory["best_accuracy"], 9) < self.stall
         slow_rounds = memory["slow_rounds"] + 1 if slow else 0
         stalled = slow and slow_rounds >= self.patience

@@ -108,7 +108,7 @@ class Tempo(Policy):
             steps = np.clip((seconds - view.delay_s[sites]) / step_s + 1e-9, 0, self.most).astype(np.int64)
             steps[steps < least * steps.max()] = 0
             kept, weight = self._weights(view, sites, np.sqrt(steps))
-            delay_s = view.traffic.delay_s(view.sites.distance_m[sites[kept]], view.sites.bandwidth_bps[sites[kept]])
+            delay_s = view.delays_s(sites[kept])
             yield Plan((steps[kept] * step_s[kept] + delay_s).max(), sites[kept], steps[kept], weight)
 
     def _shared_turns(self, view: View, drift: float) -> Iterator[Plan]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.settings import Settings
+from powertrip_lib.core.world.costs import Costs
 from powertrip_lib.core.world.work import Work
 from powertrip_lib.core.world.world import World
 
@@ -39,7 +40,7 @@ class Flights:
         """The same work from later on, at the power of that time. Sites that compute together start with the last."""
         start_s = np.broadcast_to(np.max(start_s, initial=0) if world.scenario.ends_together else start_s, len(self))
         compute_s = self.compute_s.astype(float)
-        for moment_s in np.unique(start_s) if len(world.power.levels) > 1 else ():
+        for moment_s in np.unique(start_s) if world.power.changes else ():
             compute_s[start_s == moment_s] = world.times_s(self.work[start_s == moment_s], moment_s)[0]
         return replace(self, start_s=start_s, compute_s=compute_s)
 
@@ -79,6 +80,13 @@ class Step(NamedTuple):
     merged: Flights  # enters the average, by its work's weights
     flying: Flights = NO_FLIGHTS  # goes on into the next round
     dropped: Flights = NO_FLIGHTS
+
+    def costs(self, world: World, now_s: float) -> Costs:
+        """What the sites cost from now until this step. Dropped work counts until then, and sends only if it ended."""
+        every, end_s = self.merged + self.dropped + self.flying, now_s + self.seconds
+        computed = self.dropped.start_s + self.dropped.compute_s <= end_s * (1 + ROUNDING)
+        sent = np.append(self.merged.work.sites, self.dropped.work.sites[computed])
+        return world.costs(every.work, np.array([every.start_s, every.start_s + every.compute_s]), (now_s, end_s), sent)
 
 
 class Protocol(Settings):

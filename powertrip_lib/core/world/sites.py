@@ -1,6 +1,6 @@
 """Where the sites are and how they are linked to the aggregator (§5.1)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,14 +17,24 @@ class Sites:
 
     names: tuple[str, ...]
     distance_m: np.ndarray
-    bandwidth_bps: np.ndarray
+    bandwidth_bps: np.ndarray  # to the aggregator; infinite for a site beside it
+    aggregator_bps: float = np.inf  # the aggregator's own link
+    own_bps: np.ndarray | None = None  # each site's own link, where that is known apart from the aggregator
+    egress_usd_per_gb: np.ndarray | None = None  # [3, sites]: to the aggregator, back from it, and round a ring
+    aggregator: str | None = None  # where it is, if that has a name
 
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def ring_bps(self) -> np.ndarray:
+        """Each site's link to the others, where hosting the aggregator is no help."""
+        return self.bandwidth_bps if self.own_bps is None else self.own_bps
+
     def colocated(self) -> "Sites":
-        """The same sites beside the aggregator, with no delay."""
-        return replace(self, distance_m=np.zeros(len(self)), bandwidth_bps=np.full(len(self), np.inf))
+        """The same sites beside the aggregator, with no delay and nothing to pay for data."""
+        free = None if self.egress_usd_per_gb is None else 0 * self.egress_usd_per_gb
+        return Sites(self.names, np.zeros(len(self)), np.full(len(self), np.inf), egress_usd_per_gb=free)
 
 
 def bandwidth_bps(distance_m: np.ndarray, near_bps: float, fall: float = 1.0) -> np.ndarray:

@@ -25,6 +25,8 @@ class Work:
     awaited: tuple[int, ...] = ()  # the versions, counted alike, that work still under way has started from
     short: np.ndarray | int = 0  # the samples that its last batch lacks, as at the end of an epoch
     turn: np.ndarray | int = 0  # how many updates its site has made from that version before; each has other batches
+    used: float = 1.0  # the share of the sites' running GPUs that the batch feeds; the others are off
+    stalled: float = 0.0  # the share of the computing in which they idle, for checkpoints and restarts
 
     @property
     def samples(self) -> np.ndarray:

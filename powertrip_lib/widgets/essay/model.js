@@ -44,7 +44,7 @@ const logSpread = (model, k) => (model.spread * roundsFormula(model, k)) / (roun
 /** One seed's sites under some settings. */
 class Fleet {
   constructor(settings, packed) {
-    [this.power, this.distance, this.bandwidth] = packed.map(unpacked);
+    [this.power, this.distance, this.bandwidth, this.mergeOfByte] = packed.map(unpacked);
     this.settings = settings;
     this.example = NUMBERS.examples[settings.example];
     this.protocol = NUMBERS.protocols[settings.protocol];
@@ -54,10 +54,23 @@ class Fleet {
   }
 
   delayOf(site, senders) {
-    const { aggregator_bandwidth: shared, signal_speed_m_per_s: speed, broadcast } = this.example;
-    if (this.bandwidth[site] === Infinity) return 0;
-    const usable = Math.min(this.faster * this.bandwidth[site], (shared ?? Infinity) / senders);
-    return (broadcast ? 2 : 1) * (this.distance[site] / speed + (8 * this.settings.size) / usable);
+    const { aggregator_bandwidth: shared, signal_speed_m_per_s: speed, broadcast, link_efficiency, sync } = this.example;
+    const [bits, own] = [(8 * this.settings.size) / link_efficiency, this.faster * this.bandwidth[site]];
+    const [travel, merge] = [this.distance[site] / speed, this.mergeOfByte[site] * this.settings.size];
+    const k = Math.max(senders, 2);
+    if (sync === "ring") return 2 * (k - 1) * (travel + bits / (k * own)) + merge;
+    if (own === Infinity) return merge;
+    return (broadcast ? 2 : 1) * (travel + bits / Math.min(own, (shared ?? Infinity) / senders)) + merge;
+  }
+
+  /** These sites' delays in a round together. A ring goes at the pace of its slowest. */
+  delays(sites) {
+    if (this.example.sync === "ring") {
+      const slowest = sites.length > 1 ? most(sites.map((site) => this.delayOf(site, sites.length))) : 0;
+      return sites.map(() => slowest);
+    }
+    const senders = this.example.aggregator_bandwidth && sites.filter((site) => this.bandwidth[site] < Infinity).length;
+    return sites.map((site) => (senders ? this.delayOf(site, senders) : this.delay[site]));
   }
 
   /** The sites that have power, highest score first. */
@@ -87,9 +100,8 @@ class Fleet {
   times(sites, atMeanPower = this.example.round_time === "mean_power") {
     const pooled = this.example.work === "pooled";
     const joint = (pooled || atMeanPower) && sum(sites.map((site) => this.power[site])) / (pooled ? 1 : sites.length);
-    const senders = this.example.aggregator_bandwidth && sites.filter((site) => this.bandwidth[site] < Infinity).length;
     const compute = sites.map((site) => this.settings.compute / (joint || this.power[site]));
-    const send = sites.map((site) => (senders ? this.delayOf(site, senders) : this.delay[site]));
+    const send = this.delays(sites);
     return { compute, send, done: compute.map((own, i) => this.siteTime(own, send[i])) };
   }
 
@@ -125,8 +137,8 @@ class Fleet {
   /** The round's time with the k best sites, for each of `ks`. */
   roundTimes(ks) {
     const order = this.ranked();
-    const { work, aggregator_bandwidth } = this.example;
-    if (aggregator_bandwidth) return ks.map((k) => this.roundTime(order.slice(0, k))); // every delay depends on k
+    const { work, aggregator_bandwidth, sync } = this.example;
+    if (aggregator_bandwidth || sync === "ring") return ks.map((k) => this.roundTime(order.slice(0, k))); // every delay depends on k
     const { send, done } = this.times(order);
     let power = 0;
     const together = (sending, before) => {

@@ -40,7 +40,7 @@ from powertrip_lib.widgets.sliders import stops
 SCRIPTS = ("model", "chart", "pictures", "steps", "panel", "settings", "controls", "training", "main")
 SEEDS, MOST_SITES = 20, 10_000
 TIMELINE_SITES, TIMELINE_ROUNDS = 20, 12
-_AS_THEY_ARE = ["work", "round_time", "score", "balance_size", "broadcast", "aggregator_bandwidth", "max_rounds"]
+_AS_THEY_ARE = ["work", "round_time", "score", "balance_size", "sync", "max_rounds"]
 _AS_THEY_ARE += ["signal_speed_m_per_s", "target_accuracy"]
 
 
@@ -77,7 +77,9 @@ def _example(example: Example, seeds: list[int], arrays: dict[bytes, int]) -> di
         raise InputError(f"The page takes at most {MOST_SITES:,} sites. In a notebook, widgets.explore takes more.")
 
     def packed(view: View) -> list[int]:  # examples share most of their arrays, so each is in the page once
-        own = view.power, view.sites.distance_m, view.sites.bandwidth_bps
+        links_bps = view.sites.ring_bps if scenario.sync == "ring" else view.sites.bandwidth_bps
+        merge_s = view.traffic.merge_s(view.fleet.load(view.power).active)
+        own = view.power, view.sites.distance_m, links_bps, merge_s / (view.traffic.update_bytes or 1)
         return [arrays.setdefault(np.asarray(array, "<f4").tobytes(), len(arrays)) for array in own]
 
     def power(name: str, own: Scenario) -> dict[str, Any]:
@@ -96,7 +98,7 @@ def _example(example: Example, seeds: list[int], arrays: dict[bytes, int]) -> di
     start = {"size": update_bytes(scenario), "compute": work_s, "power": str(scenario.power)}
     start |= {"bandwidth": None if scenario.sites_file or scenario.colocated else scenario.bandwidth}
     start |= dict(zip(("alpha", "beta"), weights(scenario) if by_hand else (None, None), strict=True))
-    recorded = recordings_for(scenario)
+    recorded, traffic = recordings_for(scenario), now.world.traffic
     return {
         "title": example.title,
         "start": start | {"protocol": protocol_of(scenario)},
@@ -105,6 +107,9 @@ def _example(example: Example, seeds: list[int], arrays: dict[bytes, int]) -> di
         "protocols": {
             label: {"keys": keys, "recording": recorded[label].name} for label, keys in example.protocols.items()
         },
+        "broadcast": traffic.broadcast,
+        "link_efficiency": traffic.link_efficiency,
+        "aggregator_bandwidth": traffic.aggregator_bps if math.isfinite(traffic.aggregator_bps) else None,
         "computeTimeOfWork": scenario.compute_time / work_s,
         "centralRoundOfWork": now.central_round_s / work_s,
     } | {key: getattr(scenario, key) for key in _AS_THEY_ARE}

@@ -7,12 +7,13 @@ from hypothesis import strategies as st
 
 from powertrip_lib import InputError, Scenario, plan
 from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile, profile_names
-from powertrip_lib.cluster.gpus.site_curve import SiteCurve
+from powertrip_lib.cluster.gpus.site_curve import site_curve
 from powertrip_lib.core.training.recipe import Recipe
+from powertrip_lib.core.world.fleet import Fleet
 from powertrip_lib.experiments.world_building import first_view
 from powertrip_lib.planner.cap_or_add import cap_or_add
 from powertrip_lib.planner.round_costs import run_costs
-from powertrip_lib.sites.site_gpus import Gpus
+from powertrip_lib.sites.site_gpus import papers_gpus
 
 JOB = {"update_size": "1.5 GB", "compute_time": "8 s", "work": "pooled"}
 
@@ -43,7 +44,7 @@ def test_the_curve_decides_the_clock_and_not_the_stored_training(curve):
 
 def test_a_plan_and_a_run_agree_with_arithmetic(curve, sites_file, scripted):
     table = sites_file(("home", 0.27, 0, 12))  # the power of 2.7 GPUs runs 5 slowed ones
-    kwh = 5 * 700 * 1.1 / 1e3 * (0.5 * 20 + 0.15 * 1) / 3600
+    kwh = 5 * 700 * 1.8 * 1.1 / 1e3 * (0.76 * 0.5 * 20 + 0.15 * 1) / 3600
     best = plan(table, gpus_per_site=10, gpu_curve=curve, host_power_w=0, **JOB)
     assert (best.round_s, best.totals["energy_kwh"]) == pytest.approx((8 / 0.4 + 1, kwh))
     assert best.per_site.loc[0, ["active_gpus", "frequency_mhz"]].tolist() == [5, 1000]
@@ -62,7 +63,8 @@ def test_capping_can_make_a_distant_site_needless(curve, sites_file):
 
 
 def test_the_map_by_hand(curve):
-    row = cap_or_add(curve, 0, shares=[0.25], bandwidths_gbps=[1], distance_km=2000, **JOB).iloc[0]
+    job = JOB | {"broadcast": False, "link_efficiency": 1, "merge_rate": 1e18}
+    row = cap_or_add(curve, 0, shares=[0.25], bandwidths_gbps=[1], distance_km=2000, **job).iloc[0]
     assert row[["home_s", "capped_s", "added_s", "both_s"]].tolist() == pytest.approx([32, 20, 28.01, 22.01], rel=1e-3)
 
 
@@ -76,12 +78,12 @@ def test_host_power_needs_a_curve_and_a_curve_a_known_name(sites_file):
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.sampled_from(profile_names()), st.floats(0, 500), st.integers(1, 5000), st.floats(0, 1))
 def test_a_curve_keeps_to_the_power_and_the_gpus_and_never_loses(name, host_w, count, share):
-    curve, gpus = SiteCurve.of(load_profile(name), host_w), Gpus.alike(3, count)
+    curve, gpus = site_curve(load_profile(name), host_w), papers_gpus(3, count)
     shares = np.array([share / 2, share, 1])
-    speed = curve.speed(shares, gpus)
-    load = curve.load(speed, gpus)
+    speed = Fleet(gpus, curve).speed(shares)
+    load = Fleet(gpus, curve).load(speed)
     assert speed[0] <= speed[1] <= speed[2] == pytest.approx(1)
-    assert (gpus.speed(shares) <= speed + 1e-12).all()
-    assert (speed <= curve.speed(shares) + 1e-8).all()
+    assert (Fleet(gpus).speed(shares) <= speed + 1e-12).all()
+    assert (speed <= Fleet(curve=curve).speed(shares) + 1e-8).all()
     assert ((load.active % 1 == 0) & (load.active <= count)).all()
     assert (load.active * load.draw <= shares * count + 1e-6).all()

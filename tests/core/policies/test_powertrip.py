@@ -1,11 +1,16 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from powertrip_lib import PowerTrip, PowerTripGreedy, Scenario
+from powertrip_lib import PowerTrip, PowerTripGreedy, Scenario, first_view
+from powertrip_lib.core.policies import as_policy
 from powertrip_lib.core.policies.efficiency import projected_gain, trend
 from powertrip_lib.core.policies.policy import Round
+from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.world.work import Outcome
+from powertrip_lib.experiments.world_building import build_world
 
 RISING = [0.05 * n for n in range(1, 13)]
 
@@ -21,7 +26,8 @@ def ks(run):
 
 
 def history(*rounds):
-    return [Round(np.arange(k), 1.0, accuracy, 1.0, np.ones(k)) for k, accuracy in rounds]
+    past = [Round(np.arange(k), 1.0, accuracy, 1.0, np.ones(k)) for k, accuracy in rounds]
+    return replace(first_view(Scenario()), history=past)
 
 
 def test_one_decision_by_hand(scripted, cliff):
@@ -91,3 +97,18 @@ def test_the_fitted_reading_recovers_a_known_law():
         rounds.append((k, rounds[-1][1] + 0.05 * math.log(1 + k) - 0.2 * rounds[-1][1]))
     expected = 0.05 * math.log(21) - 0.2 * rounds[-1][1]
     assert projected_gain("fitted", np.array([20]), history(*rounds)) == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("policy", ["powertrip", "powertrip:gain=stall", "powertrip:gain=measured", "frontier"])
+def test_a_policy_follows_the_loss_if_that_is_the_target(policy):
+    shares = [0, 0.2, 0.3, 0.35, 0.351, 0.351, 0.351, 0.351, 0.5, 0.6]
+
+    def sites(target, outcomes):
+        world, left = build_world(Scenario(site_count=30, max_rounds=len(shares), **target), 0), iter(outcomes)
+        labels = np.eye(3, dtype=int)[np.arange(30) % 3]
+        run = simulate(world, labels, as_policy(policy), 0, lambda work: Outcome(*next(left), np.ones(len(work.sites))))
+        return [past.selected.tolist() for past in run.rounds]
+
+    by_loss = sites({"target_loss": 2}, [(0.0, 3 - share) for share in shares])
+    assert by_loss == sites({"target_accuracy": 1}, [(share, 9.0) for share in shares])
+    assert by_loss != sites({"target_loss": 2}, [(share, 3.0) for share in shares])

@@ -147,7 +147,7 @@ def test_a_stall_names_the_dark_site_and_a_deadline_goes_on_without_it(scripted,
 
 def test_start_hour_moves_the_trace(scripted, sunset):
     assert names(scripted(sunset.replace(start_hour=0.01), "all", [0.1])) == ["wind"]
-    offsets = [build_world(sunset.replace(start_hour="spread"), seed).power.offset_s for seed in range(10)]
+    offsets = [build_world(sunset.replace(start_hour="spread"), seed).power.offset_s.max() for seed in range(10)]
     assert np.diff([*sorted(offsets), 1000]).max() < 150
     for scenario, hour in ((sunset, 1), (sunset, "noon"), (Scenario(), 1)):
         with pytest.raises(InputError, match="start_hour"):
@@ -157,11 +157,15 @@ def test_start_hour_moves_the_trace(scripted, sunset):
 def test_dropped_and_unfinished_work_is_charged(scripted, sites_file):
     def gpu_seconds(protocol, rounds):  # at rated power
         scenario = Scenario(sites_file=sites_file(*THREE), gpus_per_site=100, protocol=protocol)
-        return run_costs(scenario, "all", scripted(scenario, "all", [0.1] * rounds)).energy_kwh.sum() * 3600 / 0.77
+        return run_costs(scenario, "all", scripted(scenario, "all", [0.1] * rounds)).energy_kwh.sum() * 3600 / 1.386
 
     held = 0.15 * (100 + 80 + 25)
-    assert gpu_seconds("deadline:after=25s", 1) == pytest.approx(held * 25 + 0.85 * (100 * 8 + 80 * 10 + 25 * 25))
-    assert gpu_seconds("buffered:size=2", 1) == pytest.approx(held * 18 + 0.85 * (100 * 16 + 80 * 10 + 25 * 18))
+    assert gpu_seconds("deadline:after=25s", 1) == pytest.approx(
+        held * 25 + (0.76 - 0.15) * (100 * 8 + 80 * 10 + 25 * 25)
+    )
+    assert gpu_seconds("buffered:size=2", 1) == pytest.approx(
+        held * 18 + (0.76 - 0.15) * (100 * 16 + 80 * 10 + 25 * 18)
+    )
 
 
 def test_the_expected_round_of_several_sets_at_once():

@@ -54,16 +54,5 @@ def test_a_policy_cannot_change_the_run_through_its_view(array, scripted):
                 eval(f"view.{array}")[:] = 0
             return [1, 2]
 
-    def rounds(policy):
-        run = scripted(Scenario(site_count=4), policy, [0.1] * 3)
-        return [(past.sites.tolist(), past.seconds) for past in run.rounds]
-
-    class Honest(Policy):
-        def select(self, view):
-            return [1, 2]
-
-    if array in ("power", "delay_s", "own_s", "ready"):  # its own copies, which released policies may write in
-        assert rounds(Meddler()) == rounds(Honest())
-    else:
-        with pytest.raises(InputError, match="Meddler may not change what it sees"):
-            rounds(Meddler())
+    with pytest.raises(InputError, match="Meddler may not change what it sees"):
+        scripted(Scenario(site_count=4), Meddler(), [0.1] * 3)

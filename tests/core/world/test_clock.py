@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from powertrip_lib import Scenario
-from powertrip_lib.core.world.power import Power, active_gpus
+from powertrip_lib.core.world.fleet import active_gpus
+from powertrip_lib.core.world.power import Power
 from powertrip_lib.core.world.work import apportion, assign
 from powertrip_lib.experiments.world_building import build_world
 
@@ -60,7 +61,7 @@ def test_a_split_batch_adds_up_and_is_fair(total, shares):
 
 
 def test_whole_gpus():
-    assert active_gpus([10, 10, 2], [769, 770, 9999], gpu_w=700, pue=1.1).tolist() == [0, 1, 2]
+    assert active_gpus([10, 10, 2], [769, 770, 9999], gpu_w=770).tolist() == [0, 1, 2]
 
 
 @given(st.integers(0, 999), st.floats(0, 90), st.floats(0.1, 60), st.booleans())
