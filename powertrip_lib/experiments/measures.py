@@ -1,6 +1,8 @@
 """What policies can be compared by. Less is better in each."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -47,22 +49,41 @@ MEASURES = {
     for measure in (
         Measure("time", "time_s", "s", "each run's time"),
         Measure("energy", "energy_kwh", "kWh", _GPUS),
-        Measure("money", "cost_usd", "USD", f"{_GPUS} and prices"),
+        Measure("money", "cost_usd", "USD", f"{_GPUS} and prices, all in one currency"),
         Measure("carbon", "carbon_kg", "kg", f"{_GPUS} and carbon"),
     )
 }
-COSTS = [measure.column for measure in MEASURES.values() if measure.name != "time"]
-"""What each round uses, beside its time."""
+_MONEY = re.compile(r"cost_([a-z]{3})")  # in the sites table's currency
 
 
-def as_measure(by: str) -> Measure:
-    """The measure of a name."""
+def as_measure(by: str, columns: Iterable[str] = ()) -> Measure:
+    """The measure of a name. Money is in the currency that a table's `columns` have.
+
+    >>> as_measure("money", ["time_s", "cost_eur"]).named("mean")
+    'mean_eur'
+    """
     if by not in MEASURES:
         raise unknown("measure", by, MEASURES)
-    return MEASURES[by]
+    money = next(filter(None, map(_MONEY.fullmatch, columns)), None)
+    return _money_in(money[1]) if by == "money" and money else MEASURES[by]
+
+
+def measure_of_pairs(columns: Iterable[str]) -> Measure:
+    """The measure that a table of `paired` compares by."""
+    unit = next((name.rpartition("_")[2] for name in columns if name.startswith("difference_")), "s")
+    return next((measure for measure in MEASURES.values() if measure.unit.lower() == unit), _money_in(unit))
+
+
+def costs_among(columns: Iterable[str]) -> list[str]:
+    """The columns that say what a round used, beside its time."""
+    return [name for name in columns if name in ("energy_kwh", "carbon_kg") or _MONEY.fullmatch(name)]
 
 
 def known_costs(rounds: pd.DataFrame) -> pd.DataFrame:
     """A run's rounds, without the costs that none of them knows."""
-    empty = [name for name in COSTS if name in rounds and rounds[name].isna().all()]
+    empty = [name for name in costs_among(rounds) if rounds[name].isna().all()]
     return rounds.drop(columns=empty) if empty else rounds
+
+
+def _money_in(currency: str) -> Measure:
+    return replace(MEASURES["money"], column=f"cost_{currency}", unit=currency.upper())

@@ -56,7 +56,7 @@ def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None)
 
 def readable_summary(runs: pd.DataFrame, by: str = "time") -> pd.DataFrame:
     """`summarise` as text, to show to a person. A cost that it is `by` stands beside the time."""
-    measure = as_measure(by)
+    measure = as_measure(by, runs)
     costs = [] if by == "time" else [_mean_text(row, measure) for row in summarise(runs, by).to_dict("records")]
     table = _readable_times(runs)
     if costs:

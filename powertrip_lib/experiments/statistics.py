@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from powertrip_lib.base.errors import InputError, unknown
 from powertrip_lib.core.simulation import arrival
-from powertrip_lib.experiments.measures import COSTS, as_measure
+from powertrip_lib.experiments.measures import as_measure, costs_among
 
 
 class Interval(NamedTuple):
@@ -66,7 +66,7 @@ def outcomes(runs: pd.DataFrame) -> pd.DataFrame:
         limit = runs.target_loss.to_numpy(float, na_value=np.nan)
         accuracy, target = np.where(limit > 0, -runs.loss, accuracy), np.where(limit > 0, -limit, target)
     ends = {}  # the row in which each run arrived, or its last
-    costs = [name for name in COSTS if name in runs]
+    costs = costs_among(runs)
     so_far = runs[costs].to_numpy(float, copy=True)
     for rows in runs.groupby(run, sort=False, dropna=False).indices.values():
         so_far[rows] = so_far[rows].cumsum(axis=0)
@@ -90,7 +90,7 @@ def summarise(runs: pd.DataFrame, by: str = "time") -> pd.DataFrame:
        reached  lower_bound
     0        0         True
     """
-    each, keys, measure = outcomes(runs), [*settings_of(runs), "policy"], as_measure(by)
+    each, keys, measure = outcomes(runs), [*settings_of(runs), "policy"], as_measure(by, runs)
     measure.check(each)
     rows = []
     for values, group in each.groupby(keys, sort=False, dropna=False):
@@ -136,7 +136,7 @@ def paired(runs: pd.DataFrame, baseline: str, by: str = "time") -> pd.DataFrame:
 
 def pair(own: pd.DataFrame, base: pd.DataFrame, by: str = "time") -> dict[str, object]:
     """One row of `paired`, from two tables of one run a seed."""
-    measure = as_measure(by)
+    measure = as_measure(by, own)
     measure.check(pd.concat([own, base]))
     both = own.merge(base, on="seed", suffixes=("", "_base"))
     if not len(both) == len(own) == len(base):
@@ -179,7 +179,7 @@ def only(runs: pd.DataFrame, policy: str) -> pd.DataFrame:
 
 def merit(each: pd.DataFrame, by: str = "time") -> tuple[float, float, float]:
     """Less is better, as in Eq. 9: first the share of runs that missed, then of those that diverged, then the mean."""
-    measure = as_measure(by)
+    measure = as_measure(by, each)
     measure.check(each)
     mean = each[measure.column].mean() if each.reached.any() else -each.accuracy.mean()
     return 1 - each.reached.mean(), diverged(each).mean(), mean

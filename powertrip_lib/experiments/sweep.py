@@ -14,8 +14,9 @@ from powertrip_lib.core.policies.fixed_count import FixedCount, Static
 from powertrip_lib.core.policies.policy import Policy
 from powertrip_lib.core.scenario import Scenario, plain_value
 from powertrip_lib.core.simulation import Run
+from powertrip_lib.core.world.costs import MEASURES, in_currency
 from powertrip_lib.experiments.execution import Job
-from powertrip_lib.experiments.measures import COSTS, as_measure, known_costs
+from powertrip_lib.experiments.measures import as_measure, known_costs
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.site_counts import between, beyond, fleet_size, whole_range
 from powertrip_lib.experiments.statistics import best_k
@@ -115,7 +116,8 @@ def rounds_table(run: Run) -> pd.DataFrame:
     """A run's rounds: `round`, `k`, `seconds`, `accuracy`, `loss`, how the run ended, and the costs that are known."""
     rows = [(n, len(r.sites), r.seconds, r.accuracy, r.loss) for n, r in enumerate(run.rounds, start=1)]
     table = pd.DataFrame(rows, columns=["round", "k", "seconds", "accuracy", "loss"]).assign(status=run.status)
-    return known_costs(table.assign(**{name: [getattr(past, name, None) for past in run.rounds] for name in COSTS}))
+    costs = {in_currency(name, run.currency): [getattr(past, name) for past in run.rounds] for name in MEASURES}
+    return known_costs(table.assign(**costs))
 
 
 def training_source(runner: Runner) -> Source:

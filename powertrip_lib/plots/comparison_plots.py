@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.experiments.arena import OVERALL, WORST
-from powertrip_lib.experiments.measures import MEASURES, Measure, as_measure
+from powertrip_lib.experiments.measures import Measure, as_measure, measure_of_pairs
 from powertrip_lib.experiments.result_wording import setting_text
 from powertrip_lib.experiments.statistics import best_first, outcomes, settings_of, summarise
 from powertrip_lib.plots.palette import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, colour, title
@@ -27,7 +27,7 @@ def time_to_accuracy(runs: pd.DataFrame, ax: Axes | None = None, by: str = "time
     >>> len(time_to_accuracy(runs).patches)
     2
     """
-    measure = as_measure(by)
+    measure = as_measure(by, runs)
     summary = measure.plain(summarise(runs, by))
     if settings_of(runs):
         return _bars_by_setting(ax, outcomes(runs), summary, measure)
@@ -123,7 +123,7 @@ def savings(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> savings(paired(runs, "static:k=3")).get_xlabel()
     'Time saved against the baseline'
     """
-    measure = next((one for one in MEASURES.values() if one.named("difference") in pairs), MEASURES["time"])
+    measure = measure_of_pairs(pairs)
     as_shares = not (pairs.saving.isna() & (pairs.bound != "diverged")).any()
     if not as_shares:
         less = -measure.plain(pairs).filter(like="difference")
@@ -204,7 +204,7 @@ def winners(runs: pd.DataFrame, ax: Axes | None = None, by: str = "time") -> Axe
     """
     if len(keys := settings_of(runs)) != 2:
         raise InputError("A map of winners needs a sweep over exactly two keys.")
-    measure = as_measure(by)
+    measure = as_measure(by, runs)
     summary = measure.plain(best_first(runs, by))
     values = [sorted(set(summary[key])) for key in keys]
     across, up = (key.replace("_", " ").capitalize() for key in keys)

@@ -55,7 +55,7 @@ def valley(runs: pd.DataFrame, ax: Axes | None = None, by: str = "time") -> Axes
     >>> valley(runs).get_xticks().tolist()
     [2, 3]
     """
-    measure = as_measure(by)
+    measure = as_measure(by, runs)
     each, summary = outcomes(runs), measure.plain(summarise(runs, by))
     summary = summary.assign(k=asked_k(summary)).sort_values("k")
     summary.loc[summary.diverged > 0, ["mean", "low", "high"]] = float("nan")  # or an early stop would be the bottom

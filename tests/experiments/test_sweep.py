@@ -177,3 +177,22 @@ def test_dask_workers_threads_give_what_one_process_does_and_older_code_is_refus
     (tmp_path / "width.txt").write_text("5")
     with pytest.raises(InputError, match=r"differs from this computer in: .*what your code computes"):
         losses("a", scheduler=cluster[0])
+
+
+def test_rounds_carry_their_costs_in_the_tables_currency_and_runs_are_compared_by_them(tiny, tmp_path, invoke):
+    """One site, whose GPUs cost 8 · 3 = 24 euros an hour."""
+    (table := tmp_path / "sites.csv").write_text(
+        "site,power,gpus,distance_km,bandwidth_gbps,gpu_eur_per_hour\na,1,8,0,10,3"
+    )
+    changes = {"sites_file": table, "samples_per_site": 30, "held_out_samples": 100, "max_rounds": 2}
+    runs = compare(Scenario(**changes), ["all"], [0, 1], jobs=1)
+    assert [name for name in runs if name.startswith(("energy", "cost", "carbon"))] == ["energy_kwh", "cost_eur"]
+    assert runs.cost_eur.tolist() == pytest.approx((24 * runs.seconds / 3600).tolist())
+    euros = 24 * runs.seconds.sum() / 2 / 3600
+    assert summarise(runs, by="money").mean_eur.item() == pytest.approx(euros)
+    settings = [f"--set={key}={value}" for key, value in changes.items()]
+    for command in ("run", "sweep"):
+        asked = [command, "--policy=all", "--seed=0", "--jobs=1", *settings]
+        assert f"over {euros:.3g} EUR" in invoke(*asked, "--by=money").stdout
+        assert "by=carbon: that is not known" in invoke(*asked, "--by=carbon").stderr
+    assert "energy_kwh" not in compare(tiny, ["all"], [0], jobs=1)
