@@ -16,6 +16,7 @@ from powertrip_lib.cli.terminal_output import print_table
 from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile, profile_names
 from powertrip_lib.cluster.gpus.gpu_curve import UNIT
 from powertrip_lib.cluster.tuning import tuner
+from powertrip_lib.core.world.fleet import HOST_SHARE
 from powertrip_lib.planner.plan_report import WIDTH
 
 BUDGET, SEARCH, KNOWN, OUT = "The budget", "What to try", "What is known of the job", "Output"
@@ -35,7 +36,9 @@ def tune(
         Text, Argument(help="A name from --list, or a table of measurements; see docs/tuning.md.")
     ] = None,
     budget: Annotated[Text, _in(BUDGET, "Such as 10kW.", "POWER")] = None,
-    host_power_w: Annotated[Text, _in(BUDGET, "A host's draw for each GPU. Default: 200.", "W")] = None,
+    host_power_w: Annotated[
+        Text, _in(BUDGET, f"A host's draw for each GPU. Default: {HOST_SHARE:.0%} of the GPU's.", "W")
+    ] = None,
     pue: Annotated[Number, _in(BUDGET, "Multiplies all power, for cooling. Default: 1.", "N")] = None,
     count_cap: Annotated[
         bool, _in(BUDGET, "Count a GPU's cap (the default), or only its mean draw.", None, "--count-cap/--count-mean")

@@ -14,6 +14,7 @@ from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile, load_scaling
 from powertrip_lib.cluster.gpus.gpu_curve import COLUMN
 from powertrip_lib.cluster.gpus.gpu_measurements import read_epochs
 from powertrip_lib.cluster.gpus.gpu_profile import Profile, Target
+from powertrip_lib.cluster.gpus.site_curve import usual_host_w
 from powertrip_lib.cluster.tuning.tuning_notes import assumptions, commands, unmeasured
 from powertrip_lib.cluster.tuning.tuning_search import GOALS, Limits, Search, best, undominated
 
@@ -74,15 +75,17 @@ def tune(profile: str | Path, budget: str | float, **options: Any) -> Tuning:
 
     >>> tuning = tune("gpt3-175b-a100-frequency", budget="20 MW")
     >>> tuning.commands[1]
-    'sudo nvidia-smi --lock-gpu-clocks=1095,1095'
+    'sudo nvidia-smi --lock-gpu-clocks=1155,1155'
     """
     names = [*Limits.model_fields, *_Options.model_fields]
     for key in options.keys() - names:
         raise unknown("option", key, names)
     given: dict[str, Any] = {"budget": budget} | {key: value for key, value in options.items() if value is not None}
-    limits = Limits(**{key: given.pop(key) for key in Limits.model_fields if key in given})
+    bounds = {key: given.pop(key) for key in Limits.model_fields if key in given}
     asked = _Options(**given)
-    known = _narrowed(_completed(load_profile(profile, asked.job), asked), asked)
+    measured = load_profile(profile, asked.job)
+    limits = Limits(**{"host_power_w": usual_host_w(measured)} | bounds)
+    known = _narrowed(_completed(measured, asked), asked)
     if limits.extrapolate and not known.scaling:
         raise InputError("extrapolate has no effect without a scaling; give --scaling, or leave it out.")
     ways = Search(known, limits).ways()

@@ -11,7 +11,7 @@ from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.settings import Count, Positive, Settings
 from powertrip_lib.base.units import POWER
 from powertrip_lib.cluster.gpus.gpu_profile import Profile, Variant
-from powertrip_lib.cluster.gpus.site_curve import HOST_POWER_W, HostPower
+from powertrip_lib.cluster.gpus.site_curve import HostPower
 
 GOALS = {"time": ("time_s", 1), "energy": ("energy_j", 1), "throughput": ("throughput", -1)}
 GOALS["efficiency"] = ("throughput_per_w", -1)
@@ -25,7 +25,7 @@ class Limits(Settings):
     """The budget, what counts against it, and what else bounds the search."""
 
     budget: Annotated[float, Field(gt=0, le=1e11), BeforeValidator(POWER.parse)]
-    host_power_w: HostPower = HOST_POWER_W
+    host_power_w: HostPower
     pue: Annotated[Positive, Field(ge=1, le=5)] = 1
     count_cap: bool = True
     max_gpus: Annotated[Count, Field(le=10**9)] | None = None

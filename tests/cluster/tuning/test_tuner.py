@@ -44,14 +44,14 @@ def test_the_best_cap_by_calculus(write):
 
 
 def test_the_host_and_cooling_count(write):
-    best = tune(write(STEPS), "100 kW", goal="efficiency", pue=1.25).best
+    best = tune(write(STEPS), "100 kW", goal="efficiency", pue=1.25, host_power_w=200).best
     cap = min(range(100, 251, 5), key=lambda cap: (cap + 200) * (1 + (100 / cap) ** 4))
     assert (best.cap_w, best.gpus) == (cap, 80_000 // (cap + 200))
     assert best.power_w == pytest.approx(best.gpus * (cap + 200) * 1.25)
 
 
 def test_with_power_to_spare_the_gpus_that_are_owned_run_uncapped(write):
-    tuning = tune(write(STEPS), "1 MW", max_gpus=3)
+    tuning = tune(write(STEPS), "1 MW", max_gpus=3, host_power_w=200)
     assert (tuning.best.cap_w, tuning.best.gpus) == (250, 3)
     assert any("holds 740 such jobs" in text for text in tuning.assumptions)
 
@@ -114,7 +114,9 @@ def test_against_brute_force():
             step_s = profile.scaling.with_sync_s(compute_s, gpus, -(-gpus // 4), passes)
             time_s = epochs * 87_599 / (one.batch * gpus * passes) * step_s
             found.append((time_s, time_s * power_w))
-    frontier = tune("bert-squad-v100", 2000, max_accumulation=3).frontier[["time_s", "energy_j"]].to_numpy()
+    frontier = (
+        tune("bert-squad-v100", 2000, max_accumulation=3, host_power_w=200).frontier[["time_s", "energy_j"]].to_numpy()
+    )
     found = np.array(found)
     assert [frontier[0, 0], frontier[-1, 1]] == pytest.approx(found.min(axis=0))
     assert (frontier[:, np.newaxis] <= found * (1 + 1e-8)).all(axis=2).any(axis=0).all()
@@ -162,7 +164,7 @@ def test_parts_of_a_step_add_up_and_one_job_is_picked(write):
         ("stage,frequency,time,energy\n0,900,1,90\n1,900,1,90\n0,990,1,90\n", {}, "missing at 990"),
         ("cap,time,power,precision\n100,1,90,int3\n", {}, "give one of fp32"),
         ("cap,batch,time_per_epoch,power\n100,8,1,90\n", {"scaling": "bert"}, "--epoch-samples"),
-        (STEPS, {"budget": "299 W"}, "needs 300 W at the lowest setting"),
+        (STEPS, {"budget": "274 W"}, "needs 275 W at the lowest setting"),
         (STEPS, {"budget": "5 kWh"}, "not one of the units"),
         (STEPS, {"goal": "speed"}, "goal: Unknown value"),
         (STEPS, {"precision": "bf16"}, "states no precision"),
@@ -201,8 +203,8 @@ def test_the_command_prints_json_or_exits_2(cli, write):
 def test_the_report_says_what_was_not_measured():
     shown = " ".join(invoke("tune", "gpt3-175b-a100-frequency", "--budget", "20MW").split())
     for words in (
-        "locked at 1095 MHz",
-        "--lock-gpu-clocks=1095,1095",
+        "locked at 1155 MHz",
+        "--lock-gpu-clocks=1155,1155",
         "scale perfectly",
         "Accumulation was not measured",
     ):
@@ -237,3 +239,7 @@ def test_no_choice_could_draw_more_than_the_budget(name, budget_w, invoke):
     answer = json.loads(invoke("tune", name, "--budget", budget_w, "--pue=1.2", "--host-power-w=150", "--json").stdout)
     ways = [*answer["choices"].values(), *answer["frontier"]]
     assert max(way["gpus"] * (way["cap_w"] + 150) * 1.2 for way in ways) <= budget_w
+
+
+def test_a_host_takes_the_fleets_share_of_the_highest_cap(write):
+    assert tune(write(STEPS), "5 kW").limits.host_power_w == 0.7 * 250
