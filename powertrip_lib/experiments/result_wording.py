@@ -7,6 +7,8 @@ import pandas as pd
 
 from powertrip_lib.base.units import DURATION, RATE, SIZE
 from powertrip_lib.core.scenario import TRACE_SOURCES, Scenario
+from powertrip_lib.core.world.update_size import update_bytes
+from powertrip_lib.core.world.work import REFERENCE_SAMPLES, work_s
 from powertrip_lib.experiments.measures import MEASURES, Measure, as_measure
 from powertrip_lib.experiments.statistics import settings_of, summarise
 from powertrip_lib.sites.google_power import traces
@@ -29,11 +31,16 @@ def setting_text(key: str, value: object) -> str:
     return _MEASURES[key].format(value) if key in _MEASURES and isinstance(value, float) else str(value)
 
 
-def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None) -> str:
-    """The data, the target, the seeds and any stand-in behind a result. `power` describes known traces.
+def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None, varied: bool = False) -> str:
+    """The data, target, charges, seeds and any stand-in behind a result.
 
-    >>> describe(Scenario(), [0, 1, 2])
-    'MNIST digits, Dirichlet 0.1, small model, target 80%; 3 seeds, 95% intervals; real training, simulated clock.'
+    `power` describes known traces. `varied` says that the result may be of variations on the scenario.
+
+    >>> print(*describe(Scenario(), [0, 1, 2]).split("; "), sep="\\n")
+    MNIST digits, Dirichlet 0.1, small model, target 80%
+    1.5 GB updates and 8 s of compute a round
+    3 seeds, 95% intervals
+    real training, simulated clock.
     """
     split = f"Dirichlet {scenario.dirichlet_alpha:g}" if scenario.split == "dirichlet" else f"split: {scenario.split}"
     if scenario.power in TRACE_SOURCES:
@@ -46,12 +53,28 @@ def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None)
     target = f"loss {scenario.target_loss:g}" if scenario.target_loss else f"{100 * scenario.target_accuracy:g}%"
     parts = [
         f"{data}, {split}, {model}target {target}",
+        _charged(scenario) + (", unless varied" if varied else ""),
         f"{len(seeds)} seeds, 95% intervals" if len(seeds) > 1 else "1 seed",
         "real training, simulated clock",
         "" if scenario.protocol == "synchronous" else f"protocol {scenario.protocol}",
         power,
     ]
     return "; ".join(filter(None, parts)) + "."
+
+
+def _charged(scenario: Scenario) -> str:
+    """The bytes that the clock charges for, and the compute time at one site with full power."""
+    if scenario.local_epochs:
+        compute = f"{DURATION.format(scenario.compute_time)} of compute for {REFERENCE_SAMPLES[scenario.work]} samples"
+    else:
+        batch = scenario.global_batch if scenario.work == "pooled" else scenario.batch_size
+        round_s = float(work_s(scenario, scenario.local_steps, batch))
+        compute = f"{DURATION.format(_rounded(round_s))} of compute a round"
+    return f"{SIZE.format(_rounded(update_bytes(scenario)))} updates and {compute}"
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
 
 
 def readable_summary(runs: pd.DataFrame, by: str = "time") -> pd.DataFrame:

@@ -154,7 +154,8 @@ class Study:
     def caption(self, seeds: Sequence[int] = (), **changes: Any) -> str:
         """The data, seeds and stand-ins of the study's scenario with `changes`."""
         self._note_data(scenario := self.scenario.replace(**changes))
-        return describe(scenario, seeds or self.seeds, self._entry["data"].get(scenario.power, {}).get("description"))
+        power = self._entry["data"].get(scenario.power, {}).get("description")
+        return describe(scenario, seeds or self.seeds, power, varied=True)
 
     def figure(self, name: str, title: str, plot: Plot | str, table: pd.DataFrame, caption: str = "") -> None:
         """Show and keep a figure as `plots.draw` makes it, beside its table. The default caption is the study's."""
