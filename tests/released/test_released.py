@@ -11,11 +11,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from powertrip_lib.core.protocols.protocol import NO_FLIGHTS
 from powertrip_lib.experiments.parameters import Parameters
 from tests.released.surface import surface
 
 HERE = Path(__file__).parent
 CHANGED = {
+    "key broadcast": None,
+    "key host_power_w": None,
+    "powertrip_lib.Scenario(broadcast)": "None",
+    "powertrip_lib.Scenario(host_power_w)": "None",
     "powertrip_lib.sweep(site_counts)": "None",
     "powertrip tune --count-cap": {"default": True, "repeats": False},
 }
@@ -79,6 +84,7 @@ def assert_same_table(path, released):
 def test_no_name_argument_flag_or_key_is_gone_or_has_another_default(release):
     now = surface(Parameters().model_dump(mode="json", exclude={"scenario"}))
     promised = {key: CHANGED.get(key, kept) for key, kept in read(release / "promises.json").items()}
+    promised |= {key: repr(NO_FLIGHTS) for key, kept in promised.items() if str(kept).startswith("Flights(")}
     assert {key: now.get(key, "gone") for key in promised} == promised
 
 
