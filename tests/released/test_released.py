@@ -84,6 +84,7 @@ def assert_same_table(path, released):
 def test_no_name_argument_flag_or_key_is_gone_or_has_another_default(release):
     now = surface(Parameters().model_dump(mode="json", exclude={"scenario"}))
     promised = {key: CHANGED.get(key, kept) for key, kept in read(release / "promises.json").items()}
+    promised = {key: kept for key, kept in promised.items() if "(_" not in key}  # a private argument
     promised |= {key: repr(NO_FLIGHTS) for key, kept in promised.items() if str(kept).startswith("Flights(")}
     assert {key: now.get(key, "gone") for key in promised} == promised
 

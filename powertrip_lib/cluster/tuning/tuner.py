@@ -84,7 +84,8 @@ def tune(profile: str | Path, budget: str | float, **options: Any) -> Tuning:
     bounds = {key: given.pop(key) for key in Limits.model_fields if key in given}
     asked = _Options(**given)
     measured = load_profile(profile, asked.job)
-    limits = Limits(**{"host_power_w": usual_host_w(measured)} | bounds)
+    bounds.setdefault("host_power_w", usual_host_w(measured))
+    limits = Limits(**bounds)
     known = _narrowed(_completed(measured, asked), asked)
     if limits.extrapolate and not known.scaling:
         raise InputError("extrapolate has no effect without a scaling; give --scaling, or leave it out.")
