@@ -29,6 +29,7 @@ from powertrip_lib.experiments.statistics import best_k, outcomes, paired, summa
 from powertrip_lib.experiments.sweep import compare, run, sweep
 from powertrip_lib.experiments.world_building import first_view
 from powertrip_lib.planner.cap_or_add import cap_or_add
+from powertrip_lib.planner.grid_example import grid_sites
 from powertrip_lib.planner.measured_network import link_study
 from powertrip_lib.planner.planning import plan
 from powertrip_lib.planner.published_checks import published_runs
@@ -68,6 +69,7 @@ __all__ = [
     "gpu_curves",
     "gpu_energy",
     "gpu_scaling",
+    "grid_sites",
     "link_study",
     "outcomes",
     "paired",

@@ -14,13 +14,14 @@ from powertrip_lib.cli.shared_options import in_panel as _in
 from powertrip_lib.cli.terminal_output import check_folder
 from powertrip_lib.planner import planning
 from powertrip_lib.planner.plan_answer import Answer
-from powertrip_lib.planner.plan_report import FIGURES
+from powertrip_lib.planner.plan_report import FIGURES, figure_tables
 from powertrip_lib.planner.sites_template import EXAMPLE, write_template
 from powertrip_lib.planner.training_job import PRESETS, UPDATE_BYTES
 from powertrip_lib.sites.site_gpus import GPUS
 
 JOB, REAL, SITES, BUDGET, OUT = "The job", "Or a real job", "The sites", "Budgets for the whole job", "Output"
 SYNC, STOPS = "How the sites synchronise", "Failures, and what stopping and starting cost"
+DATES = "The calendar, and what is to be least"
 NOT_OPTIONS = ("file", "as_json", "out", "html", "template")
 
 
@@ -54,6 +55,13 @@ def plan(
         Number, _in(SYNC, "The share of a link's rate that is reached. Default: 0.8 for real sites, else 1.", "SHARE")
     ] = None,
     merge_rate: Annotated[Text, _in(SYNC, "Values of an update handled a second and GPU. Default: 22M.", "N")] = None,
+    start: Annotated[Text, _in(DATES, "Such as 2023-05-01. Default: where the traces begin.", "DATE")] = None,
+    finish_by: Annotated[Text, _in(DATES, "A date, or a length of time such as 30d.", "DATE")] = None,
+    minimise: Annotated[Text, _in(DATES, "time (the default), money, carbon or energy.", "AIM")] = None,
+    policy: Annotated[
+        list[str] | None, _in(DATES, "Who chooses the sites. Default: tempo. Repeat it for a race.", "NAME")
+    ] = None,
+    forecast_error: Annotated[Number, _in(DATES, "Relative; 0 gives the true future. Default: 0.1.", "SHARE")] = None,
     gpu_mtbf: Annotated[Text, _in(STOPS, "Between one GPU's failures, or none. Default: 46000h.", "TIME")] = None,
     restart_time: Annotated[Text, _in(STOPS, "After a failure. Default: 10min.", "TIME")] = None,
     checkpoint_every: Annotated[Text, _in(STOPS, "Default: the best interval.", "TIME")] = None,
@@ -79,14 +87,12 @@ def plan(
     within: Annotated[
         Number, _in(OUT, "Show the cheapest and cleanest plan at most this much slower. Default: 0.05.", "SHARE")
     ] = None,
-    first_hour: Annotated[Whole, _in(OUT, "Of the traces, to plan hour by hour from. Default: 0.", "N")] = None,
-    hours: Annotated[Whole, _in(OUT, "How many hours. Default: 24.", "N")] = None,
     as_json: AsJson = False,
     out: Annotated[File, _in(OUT, "Also write the tables as CSV, the figures and the page.", "DIR")] = None,
     html: Annotated[File, _in(OUT, "Also write the plan as one page to send on.", "FILE")] = None,
     template: Annotated[bool, _in(OUT, "Write an example table to SITES, or print it.", None, "--template")] = False,
 ) -> None:
-    """Choose the best set of your own sites for a job, without training."""
+    """Choose which of your own sites should train a job, and when, without training."""
     if template:
         if file:
             write_template(file)
@@ -113,9 +119,12 @@ def plan(
 def _write(folder: Path, best: Answer) -> None:
     write_text(folder / "plan.json", best.to_json() + "\n")
     tables, caption = best.tables(), "A model of the job, not a measurement. plan.json lists its assumptions."
+    drawn = figure_tables(best)
     for name, (kind, title) in FIGURES.items():
-        if len(tables[name]):
-            write_figure(folder / f"plan_{name}.png", kind, tables[name], title, caption)
+        if name in drawn:
+            write_figure(folder / f"plan_{name}.png", kind, drawn[name], title, caption)
+        else:  # an earlier plan's
+            (folder / f"plan_{name}.png").unlink(missing_ok=True)
     for name, table in tables.items():
         if "sites" in table:
             tables[name] = table.assign(sites=["; ".join(names or ()) for names in table.sites])

@@ -222,7 +222,7 @@ def _wait_for(world: World, sites: np.ndarray, now_s: float, subject: str) -> fl
     return start_s
 
 
-def selection(policy: Policy, view: View) -> np.ndarray:
+def selection(policy: Policy, view: View, may_idle: bool = False) -> np.ndarray:
     """The sites that a policy selects, checked, as numbers."""
     names = view.sites.names
     try:
@@ -235,6 +235,8 @@ def selection(policy: Policy, view: View) -> np.ndarray:
         ) from error
     chosen = np.ravel(given if isinstance(given, np.ndarray | int | str) else list(given or ()))
     where = f"in round {len(view.history) + 1}, {policy.label} selected"
+    if not chosen.size and may_idle:
+        return np.zeros(0, np.int64)
     if not chosen.size:
         raise InputError(f"A round needs a site, but {where} none.")
     if chosen.dtype.kind == "U":

@@ -39,6 +39,7 @@ class Pacer:
     holding_batch: float  # the least batch that feeds enough GPUs to hold the model
     token_cost: float = 1.0  # scales the fitted costs, to see how much rests on them
     most_batch: float = np.inf  # a limit that a budget has set
+    stretches: bool = False  # whether the batch may pass the critical one to hold the model at all of a set's sites
     least_goodput: float = 0.0  # for a bound: see `MONOTONE_GOODPUT`
 
     @cached_property
@@ -63,6 +64,8 @@ class Pacer:
         given = job.batch or (job.round_tokens and job.round_tokens / steps)
         critical = critical_batch(job.length)
         most = np.maximum(np.minimum(critical, job.length / FEW_ROUNDS / steps), self.holding_batch)
+        if self.stretches:
+            most = np.maximum(most, full_batch * least_used)
         most = np.minimum(most, self.most_batch) if given is None else given
         used = np.minimum(most / full_batch, 1)
         goodput, stalled = job.failures.losses(used * exposed)

@@ -30,13 +30,19 @@ class NoPlan(InputError):
     """No set can run the job within its limits."""
 
 
+def check_known(problem: Problem, asked: dict[str, str]) -> None:
+    """Refuse a budget, or another option that has `asked` for a measure, if the table does not give that measure."""
+    asked = asked | {measure: _KEYS[measure] for measure in problem.job.budgets}
+    if asked and (lacking := sorted(asked.keys() - problem.outcome(problem.usable[:1]).keys())):
+        raise InputError(f"{asked[lacking[0]]} needs {_NEEDS[lacking[0]]} in the table; see docs/sites-table.md.")
+
+
 def choose(
     problem: Problem, exact_sites: int = EXACT_SITES, effort: int = EFFORT, known: np.ndarray | None = None
 ) -> Found:
     """The set that the user named, or else the fastest within the job's budgets. It is no slower than one `known`."""
     budgets = problem.job.budgets
-    for measure in budgets.keys() - problem.outcome(problem.usable[:1]).keys() if budgets else ():
-        raise InputError(f"{_KEYS[measure]} needs {_NEEDS[measure]} in the table; see docs/sites-table.md.")
+    check_known(problem, {})
     if problem.named is not None:
         return _priced(problem, problem.named)
     exact = len(problem.usable) <= exact_sites
@@ -63,7 +69,7 @@ class Candidates:
         self.problem, self.effort, usable = problem, effort, problem.usable
         self.exact = len(usable) <= exact_sites
         self._groups = (
-            [(usable, _every_set(len(usable)))]
+            [(usable, every_set(len(usable)))]
             if self.exact
             else [*_likely(problem, known, 12 if effort >= EFFORT // 10 else 5)]
         )
@@ -160,7 +166,8 @@ def _rounded_up(value: float) -> str:
     return f"{float(f'{value * 1.0005:.4g}'):.12g}"
 
 
-def _every_set(count: int) -> np.ndarray:
+def every_set(count: int) -> np.ndarray:
+    """A row for each set of so many sites but the empty one, as a mask."""
     return (np.arange(1, 2**count)[:, np.newaxis] >> np.arange(count)) % 2 == 1
 
 

@@ -42,7 +42,7 @@ def last_site(problem: Problem, chosen: np.ndarray) -> tuple[int, float, float]:
 def advice(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
     """A row for each `change`: the plan that follows, and the seconds and the share of the job that it saves."""
     rows, before_s = [], problem.job_s(chosen)
-    for eased, words, other in _changes(problem, last_site(problem, chosen)[0]):
+    for eased, words, other in changes(problem, last_site(problem, chosen)[0]):
         with suppress(NoPlan):  # more power can put named sites over a budget
             row = again(other, chosen)
             saves_s = before_s - row["time_s"]
@@ -50,23 +50,24 @@ def advice(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows, key=lambda row: -row["saves_s"]))
 
 
-def limit(problem: Problem, chosen: np.ndarray, advised: pd.DataFrame) -> Limit:
+def limit(problem: Problem, chosen: np.ndarray, advised: pd.DataFrame, totals: dict[str, float]) -> Limit:
     """The slowest chosen site, and the rows of `advice` that bear on it."""
     site, compute_s, delay_s = last_site(problem, chosen)
-    outcome, saves_s = problem.outcome(chosen, costs=False), dict(zip(advised.eased, advised.saves_s, strict=True))
-    each_s = {name: saves_s.get(name, 0.0) / outcome["rounds"] for name in (POWER, BANDWIDTH, HUB)}
+    saves_s = dict(zip(advised.eased, advised.saves_s, strict=True))
+    each_s = {name: saves_s.get(name, 0.0) / totals["rounds"] for name in (POWER, BANDWIDTH, HUB)}
     most = max(each_s, key=each_s.__getitem__)
-    helps = most if each_s[most] >= WORTH_SAYING * outcome["round_s"] else "nothing"
+    helps = most if each_s[most] >= WORTH_SAYING * totals["round_s"] else "nothing"
     return Limit(problem.table.names[site], compute_s, delay_s, each_s[POWER], each_s[BANDWIDTH], each_s[HUB], helps)
 
 
-def _changes(problem: Problem, last: int) -> Iterator[tuple[str, str, Problem]]:
+def changes(problem: Problem, last: int) -> Iterator[tuple[str, str, Problem]]:
     """What is eased, the same in words, and the problem that results."""
     job, name = problem.job, problem.table.names[last]
     there = 1.0 + (np.arange(len(problem.shares)) == last)
 
     def powered(times: np.ndarray | float) -> Problem:
-        return replace(problem, shares=np.minimum(problem.shares * times, 1))
+        table = replace(problem.table, spare=replace(problem.table.spare, levels=problem.table.spare.levels * times))
+        return replace(problem, table=table, shares=np.minimum(problem.shares * times, 1))
 
     def widened(times: np.ndarray | float) -> Problem:
         links = problem.table.geography.links(problem.links.aggregator, times)
@@ -90,6 +91,8 @@ def _changes(problem: Problem, last: int) -> Iterator[tuple[str, str, Problem]]:
         yield "sync", "a ring in place of the star", problem.changed(sync="ring")
     if not job.overlap:
         yield "overlap", "overlap sending with computing", problem.changed(overlap=True)
+    if job.paced and job.sync == "star" and job.gpu_mtbf and job.protocol != "deadline":
+        yield "protocol", "a deadline, so that a failure stalls one site", problem.changed(protocol="deadline")
     if job.compression == "none" and job.update_size is None and job.precision in ("fp32", "bf16", "fp16"):
         yield "precision", "updates in int8", problem.changed(precision="int8")
     if job.paced and not job.rounds and (job.batch or job.steps or job.round_tokens):

@@ -1,4 +1,4 @@
-"""A plan beside others: simpler choices, another `critical_sites`, another aggregator, and each hour."""
+"""A plan beside others: simpler choices, another `critical_sites`, and another aggregator."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -75,14 +75,6 @@ def aggregators(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
             there = replace(problem, links=table.geography.links(table.names[host]))
             rows.append({"aggregator": table.names[host]} | again(there, chosen))
     return pd.DataFrame(sorted(rows, key=lambda row: row["time_s"]))
-
-
-def hourly(problem: Problem, first: int, hours: int) -> pd.DataFrame:
-    """The best set for each hour's mean power and its carbon intensity, with its rounds and costs in that hour.
-
-    Hours count from the start of the traces, and end with them. An hour with no plan has k = 0.
-    """
-    return pd.DataFrame()
 
 
 def row_of(problem: Problem, sites: np.ndarray, costs: bool = True) -> dict[str, Any]:

@@ -2,24 +2,28 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated
 
+import numpy as np
 import pandas as pd
-from pydantic import Field
 
-from powertrip_lib.base.settings import Count, Positive, Settings, Share, Whole
-from powertrip_lib.cluster.gpus.site_curve import HostPower
+from powertrip_lib.base.errors import InputError
+from powertrip_lib.core.policies import as_policy
+from powertrip_lib.core.policies.policy import Policy, View
+from powertrip_lib.core.simulation import Run
 from powertrip_lib.core.world.costs import MEASURES, MONEY, in_currency
 from powertrip_lib.planner import plan_advice, plan_alternatives, plan_decision, plan_reasons
 from powertrip_lib.planner.fastest_set import Found, fastest
 from powertrip_lib.planner.pareto_sets import Candidates
 from powertrip_lib.planner.pilot_fit import Fit
-from powertrip_lib.planner.plan_assumptions import assumptions
+from powertrip_lib.planner.plan_assumptions import assumptions, proof
+from powertrip_lib.planner.plan_setting import Setting
 from powertrip_lib.planner.plan_warnings import warnings_of
 from powertrip_lib.planner.planning_problem import Problem
+from powertrip_lib.planner.token_law import round_by_round
 from powertrip_lib.tables.notes import LOG
 
 LISTED_SITES = 1000
@@ -35,31 +39,24 @@ TABLES = {
     "advice": "what would help",
     "sensitivity": "other critical_sites",
     "aggregators": "other places for the aggregator",
-    "hourly": "each hour",
+    "schedule": "the schedule",
 }
 
 
-class Setting(Settings):
-    """The options of a plan that are not about its job."""
+def moment_text(start: datetime | None, seconds: float) -> str | None:
+    """The date and time in UTC so long after a start; None without one, or past any calendar.
 
-    use: Annotated[str, Field(coerce_numbers_to_str=True)] | tuple[str, ...] | None = None
-    within: Share = 0.05
-    aggregator: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
-    network: Path | None = None
-    power_trace: Path | None = None
-    gpus_per_site: Annotated[Count, Field(le=10**7)] | None = None
-    gpu: str | None = None
-    gpu_tflops: Annotated[Positive, Field(ge=1, le=1e6)] | None = None
-    gpu_curve: str | Path | None = None
-    host_power_w: HostPower | None = None
-    pilots: Path | None = None
-    first_hour: Annotated[Whole, Field(le=10**6)] = 0
-    hours: Annotated[Whole, Field(le=24 * 366)] = 24
+    >>> moment_text(datetime(2023, 5, 1), 90_000)
+    '2023-05-02 01:00'
+    """
+    return f"{start + timedelta(seconds=round(seconds)):%Y-%m-%d %H:%M}" if start and seconds < 1e11 else None
 
 
-def is_all(use: object) -> bool:
-    """Whether `use` asks for every site."""
-    return isinstance(use, str) and use.strip().lower() == "all"
+class _Named(Policy):
+    sites: list[str]
+
+    def select(self, view: View) -> list[str]:
+        return self.sites
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,16 +67,31 @@ class Answer:
     found: Found
     setting: Setting
     fit: Fit | None
+    start: datetime | None
 
     @cached_property
     def sites(self) -> list[str]:
         """The names of the chosen sites, in the table's order."""
-        return [self.problem.table.names[site] for site in self.found.sites]
+        return self._names(self.found.sites)
 
     @cached_property
     def totals(self) -> dict[str, float]:
-        """`k` and `round_s`, and the whole job's `rounds`, `time_s` and those of its costs that are known."""
-        return self.problem.outcome(self.found.sites)
+        """`k` and `round_s`, and the whole job's `rounds`, `time_s`, `days` and those of its costs that are known."""
+        outcome = self.problem.outcome(self.found.sites)
+        return outcome | {"days": outcome["time_s"] / 86_400}
+
+    @property
+    def end(self) -> datetime | None:
+        """When the job is expected to end, if its start has a date."""
+        seconds = self.totals["time_s"]
+        return (
+            self.start + timedelta(seconds=round(seconds)) if self.start and moment_text(self.start, seconds) else None
+        )
+
+    @cached_property
+    def goodput(self) -> float:
+        """Of the GPUs' time in computing and joining, the share whose work is kept. Synchronising is not in it."""
+        return float(np.mean(self.problem.round(self.found.sites).pace.goodput))
 
     @property
     def round_s(self) -> float:
@@ -89,11 +101,14 @@ class Answer:
     @cached_property
     def timing(self) -> dict[str, float]:
         """A round's `compute_s`, `sync_s` and `busy_share`, and how a real job goes through its tokens."""
+        return self._round_timing()
+
+    def _round_timing(self) -> dict[str, float]:
         problem, sites = self.problem, self.found.sites
         one, (_, compute_s, sync_s) = problem.round(sites), plan_advice.last_site(problem, sites)
         if problem.job.overlap:
             compute_s, sync_s = float(one.compute_s.max()), float(one.sending_s.max())
-        found = {"compute_s": compute_s, "sync_s": sync_s, "busy_share": compute_s / self.round_s}
+        found = {"compute_s": compute_s, "sync_s": sync_s, "busy_share": compute_s / one.round_s.item()}
         if problem.job.parameters:
             steps, batch = int(self.totals["local_steps"]), int(self.totals["batch_tokens"])
             gpus = float((one.pace.used * problem.active[sites]).sum())
@@ -106,7 +121,10 @@ class Answer:
     @cached_property
     def warnings(self) -> list[str]:
         """Where the plan leaves the evidence, or does other than one may expect."""
-        return list(warnings_of(self.problem, self.found.sites, everyone=is_all(self.setting.use)))
+        return self._typical_warnings(self.setting.everyone)
+
+    def _typical_warnings(self, everyone: bool) -> list[str]:
+        return list(warnings_of(self.problem, self.found.sites, everyone))
 
     @cached_property
     def trade_offs(self) -> pd.DataFrame:
@@ -116,7 +134,7 @@ class Answer:
     @cached_property
     def uncertainty(self) -> pd.DataFrame:
         """The job's time with each uncertain input at its best and worst. The last row has them all together."""
-        return plan_decision.uncertainty(self.problem, self.found.sites)
+        return plan_decision.steady_uncertainty(self.problem, self.found.sites)
 
     @cached_property
     def advice(self) -> pd.DataFrame:
@@ -133,7 +151,7 @@ class Answer:
     @cached_property
     def limit(self) -> plan_advice.Limit:
         """The site that ends the round, and what would help."""
-        return plan_advice.limit(self.problem, self.found.sites, self.advice)
+        return plan_advice.limit(self.problem, self.found.sites, self.advice, self.totals)
 
     @cached_property
     def comparison(self) -> pd.DataFrame:
@@ -160,14 +178,41 @@ class Answer:
         return table
 
     @cached_property
-    def hourly(self) -> pd.DataFrame:
-        """With traces, the best set for each hour, and its rounds and costs in that hour."""
-        return self._named(plan_alternatives.hourly(self.problem, self.setting.first_hour, self.setting.hours))
+    def schedule(self) -> pd.DataFrame:
+        """A row for each spell with the same sites. Its `time_s`, share `done` and costs add up to the job's."""
+        row = {
+            "start": moment_text(self.start, 0),
+            "start_s": 0.0,
+            "time_s": self.totals["time_s"],
+            "k": self.totals["k"],
+            "done": 1.0,
+        }
+        costs = {name: self.totals[name] for name in (*MEASURES, *MONEY) if name in self.totals}
+        return self._named(pd.DataFrame([row | costs | {"sites": self.found.sites}]))
+
+    @cached_property
+    def calendar(self) -> pd.DataFrame:
+        """If the job was played: each site's power, price and carbon over time, and whether it trains."""
+        return pd.DataFrame()
 
     @cached_property
     def assumptions(self) -> list[str]:
-        """What the numbers rest on."""
-        return assumptions(self.problem, self.found.gap, self.fit)
+        """What the numbers rest on. The last says how the sites were chosen."""
+        return [*self._assumed(), proof(self.found.gap)]
+
+    def _assumed(self) -> list[str]:
+        return assumptions(self.problem, self.found.sites, self.fit)
+
+    def round_by_round(self, policy: Policy | str | None = None) -> Run:
+        """A real job through the simulator's own loop, with the token law for training. By default on these sites.
+
+        That loop times each round on its own, and has no time to join and no batteries.
+        """
+        if not self.problem.job.paced:
+            raise InputError("Only a real job with pooled work can be run round by round. Give its parameters.")
+        chosen = as_policy(policy) if policy else _Named(sites=self.sites)
+        peak = replace(self.problem, shares=self.problem.table.shares.levels.max(axis=0))
+        return round_by_round(peak, chosen, self.found.sites)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table by name. One that does not apply is empty."""
@@ -192,8 +237,11 @@ class Answer:
         values = {
             "sites": self.sites,
             **{name: totals[name] for name in ("round_s", "rounds", "time_s")},
-            "days": totals["time_s"] / 86_400,
-            "time_range_s": self.uncertainty[["low_s", "high_s"]].iloc[-1].tolist(),
+            "days": totals["days"],
+            "start": self.start and self.start.isoformat(),
+            "end": self.end and self.end.isoformat(),
+            "time_range_s": [one if one < math.inf else None for one in self.uncertainty[["low_s", "high_s"]].iloc[-1]],
+            "goodput": self.goodput,
             **self.timing,
             **costs,
             "per_round": {name: cost and cost / totals["rounds"] for name, cost in costs.items()},
@@ -202,6 +250,7 @@ class Answer:
             "critical_sites": job.critical_sites,
             "sync": job.sync,
             "overlap": job.overlap,
+            "minimise": self.setting.minimise,
             "proven": self.found.gap == 0,
             "gap": self.found.gap,
             "aggregator": self.problem.links.aggregator,
@@ -227,13 +276,13 @@ class Answer:
 
     @cached_property
     def _trade_offs(self) -> pd.DataFrame:
-        sets, plan = self._candidates, self.totals | {"sites": self.found.sites}
+        sets, plan = self._candidates, self.problem.outcome(self.found.sites) | {"sites": self.found.sites}
         return plan_decision.trade_offs(sets, plan, self.setting.within) if sets else pd.DataFrame()
 
+    def _names(self, sites: Iterable[int]) -> list[str]:
+        return [self.problem.table.names[site] for site in sites]
+
     def _named(self, table: pd.DataFrame) -> pd.DataFrame:
-        names = self.problem.table.names
         if table.empty:
             return table
-        return table.assign(
-            sites=[[names[n] for n in one] if len(one) <= LISTED_SITES else None for one in table.sites]
-        )
+        return table.assign(sites=[self._names(one) if len(one) <= LISTED_SITES else None for one in table.sites])

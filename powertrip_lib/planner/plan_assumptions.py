@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from powertrip_lib.base.units import amount, duration, figure
 from powertrip_lib.core.world.costs import MONEY
 from powertrip_lib.core.world.delay import MERGE_RATE
@@ -11,19 +13,19 @@ from powertrip_lib.planner.token_costs import critical_batch
 from powertrip_lib.planner.training_job import FROZEN_BYTES, STATE_BYTES
 
 
-def assumptions(problem: Problem, gap: float | None, fit: Fit | None) -> list[str]:
-    """The job, the rounds, the links, the sites, the costs and the search."""
+def assumptions(problem: Problem, chosen: np.ndarray, fit: Fit | None) -> list[str]:
+    """The job, the rounds, the failures, the links, the sites and the costs."""
     job = problem.job
     tried = "A budget is met by other sites, each set at its fastest batch, or by a smaller batch on the fastest sites."
     said = [tried] * bool(job.budgets and job.paced and not (job.batch or job.round_tokens))
     return [
         *_job(problem),
         *_rounds(problem, fit),
+        *_failures(problem, chosen),
         *_links(problem),
         *_sites(problem),
         *_costs(problem),
         *said,
-        proof(gap),
     ]
 
 
@@ -42,7 +44,7 @@ def _job(problem: Problem) -> list[str]:
     job = problem.job
     update = f"An update is {figure(job.update_bytes / 1e9)} GB"
     if job.compression != "none":
-        update += f" after {job.compression} compression, which is taken to cost no rounds"
+        update += f" after {job.compression} compression" + ", which is taken to cost no rounds" * (not job.parameters)
     elif job.update_size is None:
         update += f" in {job.precision}"
     frozen = f" that is trained and {FROZEN_BYTES} a frozen one" * bool(job.lora_parameters)
@@ -54,7 +56,7 @@ def _job(problem: Problem) -> list[str]:
     return [
         f"{amount(job.parameters)} parameters{lora}. {update}.",
         f"A step's tokens are {whose}, at {job.flops} operations a parameter and token "
-        f"and {job.utilisation:.0%} of the GPUs' peak speed (utilisation). Failures and restarts are not counted.",
+        f"and {job.utilisation:.0%} of the GPUs' peak speed (utilisation).",
         f"A GPU needs at least {job.min_tokens_per_gpu:g} tokens in a step (min_tokens_per_gpu).",
         f"Every site holds the whole training state, {STATE_BYTES} bytes a parameter{frozen} "
         f"({figure(job.state_bytes / 1e9)} GB), without activations.",
@@ -63,13 +65,19 @@ def _job(problem: Problem) -> list[str]:
 
 def _rounds(problem: Problem, fit: Fit | None) -> list[str]:
     job = problem.job
-    if job.parameters and not job.rounds:
+    if job.tokens:
+        total = f"The job is exactly {amount(job.tokens)} tokens (tokens)."
+    elif job.parameters and not job.rounds:
         alone = ", as one site alone would need them" * (job.work == "per_site")
         total = (
             f"The job is {amount(job.length)} tokens (token_budget){alone}. A batch of B needs 1 + B / "
             f"{amount(critical_batch(job.length))} times as many (Bergsma et al., arXiv 2505.13738). Replicas and "
             "local steps add more, by our fit to Charles et al. (arXiv 2503.09799) and OpenDiLoCo (arXiv 2407.07852)."
         )
+        if job.sending_loss:
+            total += (
+                f" On several sites, late or shrunken updates add {job.sending_loss:.2%} of loss, which is made up too."
+            )
     else:
         total = "" if job.rounds else "The job's length is not given (rounds), so totals serve only to compare."
     if job.work == "pooled":
@@ -82,6 +90,26 @@ def _rounds(problem: Problem, fit: Fit | None) -> list[str]:
         source = "critical_sites is yours: one from another model or other data says nothing of this job."
     law = f"{figure(job.base_rounds)} × (1 + {figure(job.critical_sites or 0)} / k)"
     return [f"Any k sites need {law} rounds. {total}".strip(), source]
+
+
+def _failures(problem: Problem, chosen: np.ndarray) -> list[str]:
+    job, failures = problem.job, problem.job.failures
+    if not job.parameters:
+        return []
+    used = problem.round(chosen).pace.used
+    exposed = problem.exposed(chosen, np.full((1, len(chosen)), True)) if job.paced else problem.active[chosen]
+    gpus = float(np.max(used * exposed))
+    every_s = float(failures.interval_s(gpus))
+    saving = f"A checkpoint takes {duration(job.checkpoint_time)} after every {duration(every_s)} of work"
+    saving += " (checkpoint_every)." if job.checkpoint_every else ", the best interval."
+    if not job.gpu_mtbf:
+        return ["No GPU fails (gpu_mtbf)." + f" {saving}" * bool(job.checkpoint_every)]
+    whom = "every site" if job.paced and job.protocol != "deadline" else "its own site"
+    return [
+        f"A GPU that computes fails once in {job.gpu_mtbf / 3600:,.0f} h (gpu_mtbf), and stalls {whom}: once in "
+        f"{duration(job.gpu_mtbf / gpus)} here. A restart takes {duration(job.restart_time)}. {saving} "
+        "Times and costs are expected values."
+    ]
 
 
 def _links(problem: Problem) -> list[str]:
@@ -128,10 +156,6 @@ def _sites(problem: Problem) -> list[str]:
             f"'speed' is what results. The curve and the settings are those of {curve.source}, with "
             f"{curve.host_power_w:g} W of host a GPU. Its shape is taken to hold for every site's GPUs and this job."
         )
-    if table.shares.changes:
-        said.append("A site with a trace has its mean power, over the whole trace or over each hour.")
-    if False:
-        said.append("Carbon is a file's mean. Hour by hour it is that hour's mean, or the mean for that hour of day.")
     return said
 
 
@@ -145,7 +169,8 @@ def _costs(problem: Problem) -> list[str]:
         said += ["A capped GPU computes at the curve's share of that."] * bool(problem.curve)
     else:
         said = ["The table counts no GPUs, so energy, carbon and the price of compute are not known."]
-    words = ("active GPUs for the whole round", "electricity", "egress")
+    reserved = ", reserved GPUs until the job ends" * bool(problem.table.tariffs.reserved_usd_per_s)
+    words = (f"active GPUs for the whole round{reserved}", "electricity", "egress")
     if paid := [word for part, word in zip(MONEY, words, strict=True) if part in known]:
         said.append(f"Money counts {', '.join(paid)}, in {problem.table.currency}.")
     return said

@@ -1,5 +1,6 @@
 """What there is to decide besides the optimum: what a slower plan would save, and how sure the time is."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -16,7 +17,7 @@ from powertrip_lib.planner.smaller_batches import smaller
 AIMS = {"cost_usd": "cheapest", "carbon_kg": "cleanest"}
 FURTHER = 0.25
 """A second allowance of time, beyond the user's `within`."""
-SPEED, LINKS, LAWS = (1.15, 0.75), (1.2, 0.6), (0.5, 2.0)
+SPEED, LINKS, LAWS, FAILURES = (1.15, 0.75), (1.2, 0.6), (0.5, 2.0), (0.5, 2.0)
 """Each uncertain input at its best and at its worst, as a multiple. These are judgements, not fitted."""
 ALL_INPUTS = "all of these together"
 
@@ -39,30 +40,42 @@ def trade_offs(sets: Candidates, plan: dict[str, Any], within: float) -> pd.Data
     return pd.DataFrame(rows, columns=["choice", "measure", "within", *plan]) if aims else pd.DataFrame()
 
 
-def uncertainty(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
-    """The job's time on the same sites, batch and steps, with each `input` at its best and at its worst."""
-    job, traffic = problem.job, problem.traffic
-    if job.paced:
+def steady_uncertainty(problem: Problem, chosen: np.ndarray) -> pd.DataFrame:
+    """`uncertainty` on the same sites, batch and steps."""
+    if problem.job.paced:
         outcome = problem.outcome(chosen, costs=False)
         problem = problem.changed(local_steps=outcome["local_steps"], batch_tokens=outcome["batch_tokens"])
+    return uncertainty(problem, lambda other: other.job_s(chosen), problem.job_s(chosen))
 
-    def time_s(speed: float = 1, links: float = 1, laws: float = 1) -> float:
-        options = {"link_efficiency": min(traffic.link_efficiency * links, 1)}
-        if traffic.merge_gpu_s:
-            options["merge_rate"] = (job.merge_rate or MERGE_RATE) * links
-        options |= {
+
+def uncertainty(problem: Problem, time_of: Callable[[Problem], float], planned_s: float) -> pd.DataFrame:
+    """The job's time with each `input` at its best and at its worst."""
+    job, traffic = problem.job, problem.traffic
+
+    def time_s(speed: float = 1, links: float = 1, laws: float = 1, failures: float = 1) -> float:
+        options = {
+            "link_efficiency": min(traffic.link_efficiency * links, 1),
+            "merge_rate": (job.merge_rate or MERGE_RATE) * links if traffic.merge_gpu_s else None,
             "utilisation": min(job.utilisation * speed, 1),
             "compute_time": (job.compute_time or 0) / speed,
             "critical_sites": (job.critical_sites or 0) * laws,
+            "gpu_mtbf": job.gpu_mtbf and job.gpu_mtbf / failures,
         }
-        return replace(problem.changed(**options), token_cost=laws).job_s(chosen)
+        return time_of(replace(problem.changed(**options), token_cost=laws))
 
     laws = "the cost in tokens" if job.parameters else "critical_sites"
     ends = {
         f"speed of computing, {SPEED[0]:.0%} to {SPEED[1]:.0%}": [time_s(speed=times) for times in SPEED],
         f"speed of synchronising, {LINKS[0]:.0%} to {LINKS[1]:.0%}": [time_s(links=times) for times in LINKS],
         f"{laws}, half to double": [time_s(laws=times) for times in LAWS],
-        ALL_INPUTS: [time_s(speed, links, times) for speed, links in zip(SPEED, LINKS, strict=True) for times in LAWS],
+        "failures, half to double": [time_s(failures=times) for times in FAILURES],
     }
     rows = [(name, min(times_s), max(times_s)) for name, times_s in ends.items() if min(times_s) < max(times_s)]
+    # A law that adds rounds to few sites takes them from many, so both of its ends are tried.
+    together_s = [
+        time_s(speed, links, times, failures)
+        for speed, links, failures in zip(SPEED, LINKS, FAILURES, strict=True)
+        for times in LAWS
+    ]
+    rows.append((ALL_INPUTS, min(planned_s, *together_s), max(planned_s, *together_s)))
     return pd.DataFrame(rows, columns=["input", "low_s", "high_s"])

@@ -7,6 +7,7 @@ import numpy as np
 from powertrip_lib.base.units import amount, figure, listed
 from powertrip_lib.planner.planning_problem import Problem
 from powertrip_lib.planner.token_costs import (
+    FITTED_KEPT,
     FITTED_PARAMETERS,
     FITTED_REPLICAS,
     FITTED_STEPS,
@@ -24,7 +25,7 @@ def warnings_of(problem: Problem, chosen: np.ndarray, everyone: bool) -> Iterato
         yield f"You asked for all sites, but these have no power or cannot hold the model: {out}."
     if job.parameters:
         yield from _real(problem, chosen)
-    if job.overlap and len(chosen) > 1:
+    if job.overlap and len(chosen) > 1 and not job.parameters:
         yield "With overlap, each update arrives a round late. That can cost accuracy, which is not counted here."
     if job.sync == "ring" and job.aggregator_bandwidth:
         yield "A ring has no aggregator, so aggregator_bandwidth plays no part."
@@ -49,15 +50,22 @@ def _real(problem: Problem, chosen: np.ndarray) -> Iterator[str]:
         )
     if k > 1 and outcome["rounds"] < FEW_ROUNDS:
         yield f"The sites synchronise only {figure(outcome['rounds'])} times in the whole job, and may drift apart."
-    if job.rounds:
+    if job.fixed_length:
         worth = amount(job.length / float(np.max(pace.token_factor)))
-        yield f"rounds fixes the length, so no tokens are added. Its {amount(job.length)} are worth about {worth}."
+        given = "rounds" if job.rounds else "tokens"
+        yield f"{given} fixes the length, so no tokens are added. Its {amount(job.length)} are worth about {worth}."
     beyond = [f"{amount(job.length)} tokens (up to {amount(FITTED_TOKENS)})"] * (job.length > FITTED_TOKENS)
     if k > 1 and steps > 1:
         least, most = FITTED_PARAMETERS
         beyond += [f"{amount(size)} parameters ({amount(least)} to {amount(most)})"] * (not least <= size <= most)
         beyond += [f"{k:,} replicas (up to {FITTED_REPLICAS})"] * (k > FITTED_REPLICAS)
         beyond += [f"{steps:,.0f} local steps (up to {FITTED_STEPS})"] * (steps > FITTED_STEPS)
+    if k > 1 and job.overlap:
+        beyond += [f"overlap on {k:,} replicas of {amount(size)} (2, up to 1B)"] * (k > 2 or size > 1e9)
+    if k > 1 and job.compression == "top_k" and job.top_k_share < FITTED_KEPT:
+        beyond.append(f"{job.top_k_share:.2%} of an update kept (down to {FITTED_KEPT:.2%})")
     beyond += ["LoRA (whole models only)"] * bool(job.lora_parameters)
+    if k > 1 and job.update_size is not None and job.update_size < (job.lora_parameters or size) / 2:
+        yield "An update_size of under four bits a parameter may cost loss, which is not counted. Use compression."
     if beyond:
         yield f"The cost in tokens is extrapolated outside the range of the published fits: {', '.join(beyond)}."

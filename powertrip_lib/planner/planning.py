@@ -2,20 +2,25 @@
 
 import csv
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from powertrip_lib.base.errors import InputError, unknown
-from powertrip_lib.base.units import amount
+from powertrip_lib.base.units import amount, duration
 from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile
 from powertrip_lib.cluster.gpus.site_curve import site_curve
 from powertrip_lib.planner import plan_report
+from powertrip_lib.planner.pareto_sets import NoPlan
 from powertrip_lib.planner.pilot_fit import Fit, fit_pilots
 from powertrip_lib.planner.pilot_table import read_pilots
-from powertrip_lib.planner.plan_answer import MANY_SITES, Answer, Setting, is_all
+from powertrip_lib.planner.plan_answer import MANY_SITES, Answer
+from powertrip_lib.planner.plan_setting import Setting
 from powertrip_lib.planner.planning_problem import Problem
+from powertrip_lib.planner.played.calendar_choice import played_plan
+from powertrip_lib.planner.played.played_answer import PlayedAnswer
 from powertrip_lib.planner.smaller_batches import solve
 from powertrip_lib.planner.training_job import Job
 from powertrip_lib.sites.sites_table import read_sites
@@ -34,8 +39,12 @@ class Plan(Answer):
         return plan_report.as_html(self)
 
 
+class PlayedPlan(PlayedAnswer, Plan):
+    """The same, of a job that was played along the calendar."""
+
+
 def plan(sites_file: Path | str, **options: Any) -> Plan:
-    """The fastest set of a table's sites for a job. The options are those of `powertrip plan`; None is not given.
+    """Which of a table's sites should train a job, and when. The options are those of `powertrip plan`.
 
     >>> from powertrip_lib.base.paths import PROJECT
     >>> best = plan(PROJECT / "traces" / "example_sites.csv", preset="70b")
@@ -44,7 +53,7 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
     """
     for key in options.keys() - OPTIONS:
         raise unknown("option", key, OPTIONS)
-    given = {key: value for key, value in options.items() if value is not None}
+    given = {key: value for key, value in options.items() if value is not None and not (key == "policy" and not value)}
     setting = Setting(**{key: given.pop(key) for key in Setting.model_fields if key in given})
     fit = fit_pilots(*read_pilots(setting.pilots)) if setting.pilots else None
     job = _job(given, fit)
@@ -54,15 +63,20 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
         raise InputError(f"{sites_file} has no column for 'gpus', which a real job needs. Add it, or --gpus-per-site.")
     if job.max_usd and table.currency != "USD":
         note(f"The prices of {sites_file} are in {table.currency}, so max_usd is taken in {table.currency} too.")
-    for key in setting.model_fields_set & {"hours", "first_hour"} if table.start_s is None else ():
-        raise InputError(f"{key} has no effect without a power trace or a carbon file; leave it out.")
-    if setting.first_hour * 3600 >= (span_s := table.shares.span_s):
-        raise InputError(f"first_hour: the traces end after {span_s / 3600:g} hours; give an earlier one.")
+    start, later_s = setting.began(table.start_s)
+    table = table.later(later_s)
+    own_traces = np.isfinite(table.spare.step_s)
+    if table.spare.changes and not (own_traces & table.spare.covers(0, 1)).any():
+        raise InputError(f"start: no power trace covers it. They begin at {_beginning(table.start_s)}.")
+    changes = any(signal.changes for signal in table.signals)
+    is_played = changes or bool(setting.policy) or setting.minimise != "time"
+    if not changes and "forecast_error" in setting.model_fields_set:
+        raise InputError("forecast_error has no effect while power, price and carbon are constant; leave it out.")
     if "host_power_w" in setting.model_fields_set and not setting.gpu_curve:
         raise InputError("host_power_w has no effect without gpu_curve; leave it out.")
 
     curve = site_curve(load_profile(setting.gpu_curve), setting.host_power_w) if setting.gpu_curve else None
-    links, shares = table.geography.links(setting.aggregator), table.shares.levels.mean(axis=0)
+    links, shares = table.geography.links(setting.aggregator), table.shares.levels.max(axis=0)
     problem = Problem(job, table, links, shares, table.tariffs.at(0), curve)
     if not np.any(problem.speed):
         raise InputError(f"No site of {sites_file} has any power to spare. Check its power column and its unit.")
@@ -70,18 +84,26 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
         best = int(np.argmin(problem.least_used))
         raise InputError(f"No site of {sites_file} can run this job. {_why_not(problem, best)}")
     if setting.use is not None:
-        problem = replace(problem, named=_named(problem, setting.use))
+        problem = replace(problem, named=problem.usable if setting.everyone else _named(problem, setting.use))
     if job.parameters:
         job.check_round((problem.needed[problem.usable] * job.min_tokens_per_gpu).min())
     if len(shares) >= MANY_SITES:
         LOG.info("Searching %s sites for the best set.", f"{len(problem.usable):,}")
-    return Plan(*solve(problem), setting, fit)
+    if is_played:
+        return PlayedPlan(setting=setting, fit=fit, start=start, **played_plan(problem, setting, start))
+    best = Plan(*solve(problem), setting, fit, start)
+    if best.totals["time_s"] > (deadline_s := setting.deadline_s(start) or np.inf):
+        soonest = duration(best.totals["time_s"])
+        raise NoPlan(f"The job cannot be done in {duration(deadline_s)}. The fastest plan takes {soonest}.")
+    return best
+
+
+def _beginning(start_s: int | None) -> str:
+    return f"{datetime.fromtimestamp(start_s, UTC):%Y-%m-%d %H:%M} UTC" if start_s else "0 s"
 
 
 def _named(problem: Problem, use: str | tuple[str, ...]) -> np.ndarray:
     """The sites of `use`. A name with a comma stands in quotes, unless it stands alone."""
-    if is_all(use):
-        return problem.usable
     names = problem.table.names
     if isinstance(use, str):
         use = (use,) if use in names else tuple(*csv.reader([" ".join(use.splitlines())], skipinitialspace=True))

@@ -49,6 +49,12 @@ class Problem:
         """The same with other options of the job, which are not checked."""
         return replace(self, job=self.job.model_copy(update=options))
 
+    def at_speed(self, speed: np.ndarray) -> Self:
+        """The same at a moment for which the sites' `speed` is known, in place of their shares of power."""
+        other = replace(self)
+        vars(other)["speed"] = speed
+        return other
+
     @cached_property
     def fleet(self) -> Fleet:
         """The table's GPUs, and how they are capped."""
@@ -132,13 +138,14 @@ class Problem:
         else:
             needed = self.needed[self.usable if self.shares.ndim == 1 else self.needed <= self._owned]
             gpus = needed.min() if job.batch or job.round_tokens else needed.max()
-        return Pacer(job, self.work_s, gpus * job.min_tokens_per_gpu, self.token_cost, self.most_batch)
+        holding_batch, over_time = gpus * job.min_tokens_per_gpu, self.shares.ndim > 1
+        return Pacer(job, self.work_s, holding_batch, self.token_cost, self.most_batch, stretches=over_time)
 
     @property
     def _owned(self) -> Any:
         return self.table.gpus.count if self.table.gpus else math.inf
 
-    def delays_s(self, sites: np.ndarray, senders: int | np.ndarray) -> np.ndarray:
+    def delays_s(self, sites: Any, senders: int | np.ndarray) -> np.ndarray:
         """The sites' times to synchronise among so many `senders`, which never fall as these grow."""
         return self.traffic.delays_s(self.links, sites, self.active[..., sites], senders)
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -72,6 +73,20 @@ def _or_none(given: object) -> object:
 
 
 Amount = Annotated[float, Field(gt=0, le=1e18), BeforeValidator(_amount)]
+
+
+@cache
+def usual_tokens(parameters: float) -> tuple[float, float]:
+    """The tokens of a job and of a round. Beyond the known sizes, a parameter gets as many as at the nearest.
+
+    >>> [round(usual_tokens(size)[0] / 1e12, 1) for size in (70e9, 400e9, 405e9)]
+    [2.0, 14.8, 15.0]
+    """
+    each, a_round = (
+        np.exp(np.interp(np.log(parameters), np.log(_SIZES), np.log(known)))
+        for known in (np.divide(_TOKENS, _SIZES), _ROUND_TOKENS)
+    )
+    return float(f"{each * parameters:.12g}"), float(f"{a_round:.12g}")
 
 
 def _if_real(real: object, paper: object) -> Any:
@@ -205,14 +220,9 @@ class Job(Settings):
 
     @property
     def _usual(self) -> tuple[float, float]:
-        """The tokens of the job and of a round. Beyond the known sizes, a parameter gets as many as at the nearest."""
         if self.lora_parameters or not self.parameters:
             return _LORA_TOKENS, _LORA_ROUND_TOKENS
-        each, a_round = (
-            np.exp(np.interp(np.log(self.parameters), np.log(_SIZES), np.log(known)))
-            for known in (np.divide(_TOKENS, _SIZES), _ROUND_TOKENS)
-        )
-        return float(f"{each * self.parameters:.12g}"), float(f"{a_round:.12g}")
+        return usual_tokens(self.parameters)
 
     @property
     def state_bytes(self) -> float:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from powertrip_lib.base.errors import unknown
 from powertrip_lib.plots import (
     background_plots,
+    calendar_plots,
     comparison_plots,
     lever_plots,
     plan_plots,
@@ -28,7 +29,7 @@ Plot = Callable[[pd.DataFrame], Axes]
 _MODULES = (background_plots, comparison_plots, lever_plots, plan_plots, real_round_plots, schedule_plots, site_plots)
 KINDS: dict[str, Plot] = {
     name: plot
-    for module in (*_MODULES, site_count_plots, timeline_plots, tuning_plots)
+    for module in (*_MODULES, calendar_plots, site_count_plots, timeline_plots, tuning_plots)
     for name, plot in getmembers(module, isfunction)
     if plot.__module__ == module.__name__ and not name.startswith("_")
 }

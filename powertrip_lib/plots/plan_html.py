@@ -9,7 +9,7 @@ from jinja2 import Template
 
 from powertrip_lib.base.files import write_text
 from powertrip_lib.planner.plan_answer import Answer
-from powertrip_lib.planner.plan_report import FIGURES, as_html
+from powertrip_lib.planner.plan_report import FIGURES, as_html, figure_tables
 from powertrip_lib.plots.drawing import draw
 
 _PAGE = """<!doctype html>
@@ -46,15 +46,17 @@ def plan_page(plan: Answer, path: Path | str) -> Path:
     ...     "Assumptions" in plan_page(best, f"{folder}/plan.html").read_text(encoding="utf-8")
     True
     """
-    tables, figures = plan.tables(), {}
-    for name, (kind, heading) in FIGURES.items():
-        if len(tables[name]):
-            figure, picture = draw(kind, tables[name]), io.BytesIO()
-            figure.savefig(picture, format="png", dpi=130)
-            plt.close(figure)
-            source = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
-            figures[heading] = f'<img alt="{heading}" src="{source}">'
-    given = plan.problem.job.model_dump(exclude_unset=True) | plan.setting.model_dump(exclude_unset=True)
+    figures = {}
+    for name, table in figure_tables(plan).items():
+        kind, heading = FIGURES[name]
+        figure, picture = draw(kind, table), io.BytesIO()
+        figure.savefig(picture, format="png", dpi=130)
+        plt.close(figure)
+        source = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
+        figures[heading] = f'<img alt="{heading}" src="{source}">'
+    given = plan.problem.job.model_dump(exclude_unset=True) | {
+        key: getattr(plan.setting, key) for key in sorted(plan.setting.model_fields_set)
+    }
     options = {key: _shown(value) for key, value in given.items()}
     values = {"sites": f"{len(plan.per_site):,}", "report": as_html(plan, figures), "options": options}
     write_text(path := Path(path).expanduser(), Template(_PAGE, autoescape=True).render(values, chosen=plan.sites))
@@ -65,4 +67,6 @@ def _shown(value: object) -> object:
     """A file by its name alone, as its folder is no business of the reader's."""
     if isinstance(value, float):
         return f"{value:,.15g}"
-    return ", ".join(value) if isinstance(value, tuple) else value.name if isinstance(value, Path) else value
+    if isinstance(value, tuple):
+        return ", ".join(getattr(one, "label", None) or Path(one).name for one in value)
+    return value.name if isinstance(value, Path) else value

@@ -1,12 +1,9 @@
-"""A plan: its round, its frontiers and its hours. The tables are those of a `Plan`."""
-
-from collections import Counter
+"""A plan: its round and its frontiers. The tables are those of a `Plan`."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter
 
 from powertrip_lib.base.units import duration_unit
 from powertrip_lib.core.protocols.overlap import Overlap
@@ -69,26 +66,6 @@ def frontiers(frontier: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         ax.tick_params(labelsize=8)
     return columns[-1]
-
-
-def hourly_sites(hourly: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Which sites train in each hour, the most used first."""
-    used = Counter(name for names in hourly.sites for name in names or ())
-    names = [name for name, _ in used.most_common(SHOWN_SITES)]
-    ax = axes(
-        ax, f"Hours from {hourly.time.iloc[0]} UTC; blue: the site trains", height=1.9 + 0.22 * len(names), grid=None
-    )
-    if not names:
-        ax.stairs(hourly.k, color=BLUE, fill=True)
-        ax.set_ylabel("Sites in use")
-        return ax
-    trains = [[name in (chosen or ()) for chosen in hourly.sites] for name in names]
-    lines = 1 if len(hourly) <= 72 else 0
-    ax.pcolormesh(trains, cmap=ListedColormap([LIGHT, BLUE]), vmin=0, vmax=1, edgecolors="white", linewidth=lines)
-    ax.set_yticks(np.arange(len(names)) + 0.5, [_label(name) for name in names], fontsize=8)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 3, 6, 10]))
-    ax.invert_yaxis()
-    return ax
 
 
 def choices_by_links(study: pd.DataFrame, ax: Axes | None = None) -> Axes:

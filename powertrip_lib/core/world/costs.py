@@ -59,9 +59,7 @@ class Rates:
     carbon: Any = None
 
 
-def site_costs(
-    gpus: Gpus, tariffs: Tariffs, rates: Rates, sites: np.ndarray, load: Load, held_s: Any, busy_s: Any
-) -> Costs:
+def site_costs(gpus: Gpus, tariffs: Tariffs, rates: Rates, sites: Any, load: Load, held_s: Any, busy_s: Any) -> Costs:
     """What each of some sites costs while nothing changes. The arrays broadcast.
 
     Its active GPUs are paid for while they are held, unless they are reserved anyway. They take the fleet's `draw`

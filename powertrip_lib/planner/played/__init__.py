@@ -1,0 +1,1 @@
+"""A plan under changing power, prices and carbon: the job, played along the calendar."""
