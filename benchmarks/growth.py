@@ -10,7 +10,7 @@ import pandas as pd
 
 from powertrip_lib import Scenario
 from powertrip_lib.core.policies import as_policy
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.site_data import SiteData
 from powertrip_lib.core.world.work import Outcome, Work
@@ -36,7 +36,9 @@ def measure(count: int) -> dict[str, float]:
     world = build_world(scenario, 0)
     for label in POLICIES:  # the whole round loop but for training, with accuracy stuck so that the sets widen
         start = time.process_time()
-        simulate(world, data.labels, as_policy(label), 0, lambda work: Outcome(0.5, 1, rng.random(len(work.sites))))
+        simulate(
+            world, Learner(data.labels, lambda work: Outcome(0.5, 1, rng.random(len(work.sites)))), as_policy(label), 0
+        )
         found[f"{label}, ms a round"] = 1000 * (time.process_time() - start) / CHOOSING_ROUNDS
 
     trainer = Trainer(Recipe.of(scenario, 0, "cpu"), data)

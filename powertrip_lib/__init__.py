@@ -25,6 +25,7 @@ from powertrip_lib.core.workloads.own_workload import Workload
 from powertrip_lib.core.world.update_size import update_bytes
 from powertrip_lib.experiments.arena import arena, standings
 from powertrip_lib.experiments.learning_curves import accuracy_by_round
+from powertrip_lib.experiments.round_costs import run_costs
 from powertrip_lib.experiments.statistics import best_k, outcomes, paired, summarise
 from powertrip_lib.experiments.sweep import compare, run, sweep
 from powertrip_lib.experiments.world_building import first_view
@@ -33,7 +34,6 @@ from powertrip_lib.planner.grid_example import grid_sites
 from powertrip_lib.planner.measured_network import link_study
 from powertrip_lib.planner.planning import plan
 from powertrip_lib.planner.published_checks import published_runs
-from powertrip_lib.planner.round_costs import run_costs
 
 __all__ = [
     "AllSites",

@@ -17,7 +17,7 @@ from powertrip_lib import Scenario
 from powertrip_lib.base import downloads, paths
 from powertrip_lib.cli import carry_out
 from powertrip_lib.core.policies import as_policy
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.world.work import Outcome
 from powertrip_lib.experiments.world_building import build_world
 
@@ -75,7 +75,10 @@ def scripted():
         left = iter(accuracies)
         labels = np.array([40] * len(world.sites) if samples is None else samples).reshape(len(world.sites), -1)
         return simulate(
-            world, labels, as_policy(policy), seed, lambda work: Outcome(next(left), 1.0, np.ones(len(work.sites)))
+            world,
+            Learner(labels, lambda work: Outcome(next(left), 1.0, np.ones(len(work.sites)))),
+            as_policy(policy),
+            seed,
         )
 
     return run

@@ -12,11 +12,12 @@ from powertrip_lib.base.errors import InputError
 from powertrip_lib.cli import shared_options
 from powertrip_lib.cli.terminal_output import check_folder, print_table, run_as_json
 from powertrip_lib.core.policies import as_policy
+from powertrip_lib.core.world.costs import MEASURES
 from powertrip_lib.experiments.result_wording import describe, readable_summary
+from powertrip_lib.experiments.round_costs import run_costs
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, rounds_table, training_source
 from powertrip_lib.planner.plan_report import readable
-from powertrip_lib.planner.round_costs import MEASURES, run_costs
 
 
 def run(

@@ -129,18 +129,7 @@ def is_over(scenario: Scenario, rounds: Sequence[Round]) -> bool:
     return bool(arrived or len(rounds) >= scenario.max_rounds or (rounds and not math.isfinite(rounds[-1].loss)))
 
 
-def simulate(
-    world: World,
-    labels: np.ndarray,
-    policy: Policy,
-    seed: int,
-    train: Callable[[Work], Outcome],
-    watch: Watch | None = None,
-) -> Run:
-    return play(world, Learner(labels, train), policy, seed, watch)
-
-
-def play(world: World, learner: Learner, policy: Policy, seed: int, watch: Watch | None = None) -> Run:
+def simulate(world: World, learner: Learner, policy: Policy, seed: int, watch: Watch | None = None) -> Run:
     """Run rounds until the target, the round limit or divergence."""
     world, scenario, samples = policy.arrange(world), world.scenario, learner.labels.sum(axis=1)
     rounds: list[Round] = []

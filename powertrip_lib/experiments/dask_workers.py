@@ -55,9 +55,9 @@ class DaskWorkers:
                     number, job = waiting.pop()
                     sent[number] = Execution(job, device, store)
                     running.add(client.submit(_Task(number, sent[number]), key=f"run-{number}-{client.id}"))
-                number, rounds, gpu_energy_j = self._result(next(running))
+                number, rounds, record, gpu_energy_j = self._result(next(running))
                 execution = sent.pop(number)
-                store.put(rounds, execution.about, gpu_energy_j)
+                store.put(rounds, execution.about | record, gpu_energy_j)
                 try:
                     run = execution.replay()
                 except Untrained:
@@ -109,7 +109,7 @@ class _Task:
         self.number, self.device, self.about, self.probe = number, client.recipe.device, client.about, client.probe
         self.packed = cloudpickle.dumps((client.job, (client.world, client.site_data.compact())))
 
-    def __call__(self) -> tuple[int, Rounds, float | None]:
+    def __call__(self) -> tuple[int, Rounds, dict[str, Any], float | None]:
         with TORCH:
             if not self.probe:
                 return self._train()
@@ -119,7 +119,7 @@ class _Task:
                 _child.cache_clear()
                 raise OSError(f"A Dask worker's training {KILLED}.\nStart fewer workers. {RESUMES}") from None
 
-    def _train(self) -> tuple[int, Rounds, float | None]:
+    def _train(self) -> tuple[int, Rounds, dict[str, Any], float | None]:
         import cloudpickle
 
         with tempfile.TemporaryDirectory() as scratch:
@@ -132,4 +132,4 @@ class _Task:
                 what = ", ".join(differing).replace("probe", "what your code computes")
                 raise InputError(f"A worker differs from this computer in: {what}. {SAME_CODE}")
             run = execution.run()
-            return self.number, execution.rounds, run.gpu_energy_j
+            return self.number, execution.rounds, execution.record, run.gpu_energy_j

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from powertrip_lib.base.files import digest
 from powertrip_lib.cluster.telemetry.nvml import gpu_energy
 from powertrip_lib.core.policies.policy import Policy
 from powertrip_lib.core.scenario import Scenario
-from powertrip_lib.core.simulation import Run, Watch, simulate
+from powertrip_lib.core.simulation import Learner, Run, Watch, simulate
 from powertrip_lib.core.training.recipe import Recipe, gpu_uuid
 from powertrip_lib.core.training.site_data import SiteData, deal_data
 from powertrip_lib.core.world.work import Outcome, Work
@@ -97,16 +97,25 @@ class Execution:
 
     def replay(self) -> Run:
         """The run from stored rounds alone, or `Untrained`."""
-        return self._stored(simulate(self.world, self.site_data.labels, self.job.policy, self.job.seed, self._recall))
+        return self._stored(
+            simulate(self.world, Learner(self.site_data.labels, self._recall), self.job.policy, self.job.seed)
+        )
 
     def run(self, watch: Watch | None = None) -> Run:
         """The run, training and storing what is new."""
         with gpu_energy(gpu_uuid(self.recipe.device)) as energy:
-            result = simulate(self.world, self.site_data.labels, self.job.policy, self.job.seed, self._obtain, watch)
+            result = simulate(
+                self.world, Learner(self.site_data.labels, self._obtain), self.job.policy, self.job.seed, watch
+            )
         if self._trainer:
-            self.store.put(self.rounds, self.about, None if self._resumed else energy.joules)
+            self.store.put(self.rounds, self.about | self.record, None if self._resumed else energy.joules)
             self._move_checkpoint([])
         return self._stored(result)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """How the rounds were trained. It is kept with the run, and is no part of its key."""
+        return self._trainer.record() if self._trainer else {}
 
     def final_trainer(self) -> "Trainer":
         """After `run`, the trainer as its last round left it."""
@@ -139,7 +148,7 @@ class Execution:
             self._trainer = self._trainer or self._trainer_after(self._works[:-1])
             self.rounds[self._key] = self._trainer.train(len(self._works), work)
         if time.monotonic() - self._checkpoint_time >= CHECKPOINT_EVERY_S:
-            self.store.put_checkpoint(self.rounds, self.about, self._trainer.state())
+            self.store.put_checkpoint(self.rounds, self.about | self.record, self._trainer.state())
             self._move_checkpoint(list(self.rounds))
         return self.rounds[self._key]
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MEASURED_KEYS = {"sites_file", "aggregator", "network", "power_trace", "near_share", "bandwidth", "colocated", "power"}
 MEASURED_KEYS |= {"shift_time", "gpus_per_site", "gpu_curve", "host_power_w", "aggregator_bandwidth"}
-MEASURED_KEYS |= {"distance_skew", "bandwidth_fall", "start_hour", "forecast_error"}
+MEASURED_KEYS |= {"distance_skew", "bandwidth_fall", "start_hour", "forecast_error", "link_efficiency", "merge_rate"}
 """What a simulation is told of its sites, and a deployment finds out."""
 
 

@@ -40,6 +40,8 @@ class Plan:
 def deployable(given: Policy | str, scenario: Scenario) -> Policy:
     """The policy, if real sites can follow it and the scenario's protocol."""
     _real(as_protocol(scenario.protocol))
+    if scenario.sync != "star":
+        raise InputError("sync: only the simulator and the planner have a ring. A real federation is a star.")
     policy = as_policy(given)
     if type(policy).arrange is not Policy.arrange:
         raise InputError(f"{policy.label} moves the sites, which only the simulator can do.")

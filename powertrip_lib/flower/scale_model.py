@@ -49,8 +49,11 @@ class ScaleModel:
         world = build_world(self.job.scenario, self.job.seed)
         if len(world.sites) > MOST_SITES:
             raise InputError(f"That is {len(world.sites)} sites; the limit for one computer is {MOST_SITES}.")
-        sites = replace(world.sites, bandwidth_bps=self.scale * world.sites.bandwidth_bps)
-        traffic = replace(world.traffic, aggregator_bps=self.scale * world.traffic.aggregator_bps)
+        # A link is shaped to the rate that it really reaches. Merging takes the time that it takes.
+        reached = self.scale * world.traffic.link_efficiency
+        sites = replace(world.sites, bandwidth_bps=reached * world.sites.bandwidth_bps)
+        shared_bps = reached * world.traffic.aggregator_bps
+        traffic = replace(world.traffic, aggregator_bps=shared_bps, link_efficiency=1.0, merge_gpu_s=0.0)
         return replace(world, sites=sites, traffic=traffic)
 
     @cached_property
@@ -59,6 +62,8 @@ class ScaleModel:
         scenario = self.job.scenario
         told = {key: value for key, value in portable(scenario).items() if key not in MEASURED_KEYS}
         told["site_count"] = len(self.world.sites)
+        if self.world.traffic.broadcast:
+            told["broadcast"] = True
         if (scenario.alpha, scenario.beta) == (None, None):
             told["balance_size"] = SIZE.format(float(max(round(self.scale * scenario.balance_size), 1)))
         return {"scenario": json.dumps(told, ensure_ascii=False), "seed": self.job.seed, "emulate": True}

@@ -42,6 +42,7 @@ def read_records(paths: Iterable[Path]) -> dict[Key, pd.DataFrame]:
     for path in paths:
         try:
             table = pd.read_csv(path)
+            table["policy"] = table.policy.map({label: _spelt_out(label) for label in table.policy.unique()})
             by_run = table.drop(columns=KEY_COLUMNS).groupby([table[name] for name in KEY_COLUMNS])
             runs |= {key: known_costs(rounds) for key, rounds in by_run}
         except (OSError, EOFError, ValueError, KeyError) as error:
@@ -63,6 +64,18 @@ def recorded_source(path: Path) -> Source:
             ) from None
 
     return source
+
+
+def _spelt_out(label: str) -> str:
+    """In the records of release 0.1, the readings `stall` and `ratio` have a start of 10 and a window of 5 unless said.
+
+    >>> _spelt_out("powertrip:gain=ratio,window=2")
+    'powertrip:gain=ratio,start=10,window=2'
+    """
+    if not label.startswith(("powertrip:gain=stall", "powertrip:gain=ratio")):
+        return label
+    unsaid = [f"{key}={value}" for key, value in (("start", 10), ("window", 5)) if f",{key}=" not in label]
+    return as_policy(",".join([label, *unsaid])).label
 
 
 @lru_cache(maxsize=256)

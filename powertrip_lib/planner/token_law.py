@@ -6,7 +6,7 @@ import numpy as np
 
 from powertrip_lib.core.policies.policy import Policy
 from powertrip_lib.core.scenario import Scenario
-from powertrip_lib.core.simulation import Learner, Run, play
+from powertrip_lib.core.simulation import Learner, Run, simulate
 from powertrip_lib.core.world.work import REFERENCE_SAMPLES, Outcome, Work
 from powertrip_lib.core.world.world import World
 from powertrip_lib.planner.planning_problem import Problem
@@ -66,4 +66,4 @@ def round_by_round(problem: Problem, policy: Policy, usual: np.ndarray) -> Run:
         return outcome_at(done, len(work.sites))
 
     able = np.isin(np.arange(len(world.sites)), problem.usable)
-    return play(world, Learner(able[:, np.newaxis].astype(int), learn, assign), policy, seed=0)
+    return simulate(world, Learner(able[:, np.newaxis].astype(int), learn, assign), policy, seed=0)

@@ -5,7 +5,7 @@ import pytest
 
 from powertrip_lib import InputError, Policy, PowerTrip, Scenario, Static, run
 from powertrip_lib.core.policies import POLICIES, as_policy
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.world.power import Power
 from powertrip_lib.core.world.work import Outcome
 from powertrip_lib.core.world.world import World
@@ -67,7 +67,7 @@ def test_a_blackout_is_waited_out_and_policies_see_only_the_present():
 
     plain = build_world(Scenario(site_count=1, colocated=True, max_rounds=2), 0)
     world = World(plain.scenario, plain.sites, Power(np.array([[0.0], [0.8], [0.5]]), 10), plain.traffic)
-    result = simulate(world, np.array([[5]]), Watching(), 0, lambda work: Outcome(0, 1, np.ones(1)))
+    result = simulate(world, Learner(np.array([[5]]), lambda work: Outcome(0, 1, np.ones(1))), Watching(), 0)
     # 10 s dark, 10 s at 0.8. Then 5 of the 8 s of work in 10 s, 10 s dark, and 3 s of work at 0.8.
     assert [past.seconds for past in result.rounds] == pytest.approx([20, 23.75])
     assert seen == [[0.8], [0.5]]

@@ -16,6 +16,9 @@ from powertrip_lib.core.policies.efficiency import (
 from powertrip_lib.core.policies.policy import Policy, View
 from powertrip_lib.core.policies.rankings import Ranking, rank
 
+TUNED = {"fitted": (5, 2), "measured": (5, 3), "stall": (5, 5), "ratio": (10, 1), "literal": (10, 5)}
+"""The best `start` and `window` of each reading in `params/scenarios/tuning.yaml`."""
+
 
 class PowerTrip(Policy):
     """Start with a few top-ranked sites, then move to the most efficient number near the present one.
@@ -25,8 +28,8 @@ class PowerTrip(Policy):
             trend cancels out of the choice, so accuracy never matters and a run can freeze short of its
             target. `measured` follows §3.3 and §4 to the letter: it adds sites while their estimate beats the last
             round's measured efficiency, and else holds or shrinks. The other readings add our rule for a stall.
-        start: sites in the first round; 5 under `fitted` and `measured`, else 10.
-        window: how far k may move in one round; 2 under `fitted`, 3 under `measured`, else 5.
+        start: sites in the first round. Its default, and the next, are those of `TUNED`.
+        window: how far k may move in one round.
         patience: rounds to wait before shrinking, and rounds of slow progress that make a stall.
         stall: progress is slow when the best accuracy rises by less than this in a round. After a stall
             the top of the window is the least k from then on.
@@ -38,14 +41,19 @@ class PowerTrip(Policy):
     """
 
     name: ClassVar[str] = "powertrip"
-    always_shown: ClassVar[tuple[str, ...]] = ("gain",)
     gain: Gain = "fitted"
-    start: Count = Field(default_factory=lambda above: 5 if above["gain"] in ("fitted", "measured") else 10)
-    window: Count = Field(default_factory=lambda above: {"fitted": 2, "measured": 3}.get(above["gain"], 5))
+    start: Count = Field(default_factory=lambda above: TUNED[above["gain"]][0])
+    window: Count = Field(default_factory=lambda above: TUNED[above["gain"]][1])
     patience: Whole = 3
     stall: Share = 0.005
     ranking: Ranking = "power_to_cost"
     span: Count = 1
+
+    @property
+    def always_shown(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Stored records name `stall` and `ratio` bare where they had 10 and 5, so these two are spelt out."""
+        is_spelt_out = self.gain in ("stall", "ratio") and not isinstance(self, PowerTripGreedy)
+        return ("gain", "start", "window") if is_spelt_out else ("gain",)
 
     def select(self, view: View) -> np.ndarray:
         order = rank(view, self.ranking)
@@ -106,6 +114,8 @@ class PowerTripGreedy(PowerTrip):
 
     name: ClassVar[str] = "powertrip_greedy"
     gain: Gain = "stall"
+    start: Count = Field(default_factory=lambda above: 5 if above["gain"] in ("fitted", "measured") else 10)
+    window: Count = Field(default_factory=lambda above: {"fitted": 2, "measured": 3}.get(above["gain"], 5))
 
     def _choose(self, view: View, ks: np.ndarray, worth: np.ndarray, k_now: int) -> int:
         at = int(np.searchsorted(ks, k_now))

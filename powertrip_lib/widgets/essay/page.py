@@ -22,7 +22,7 @@ from powertrip_lib.core.policies.powertrip import PowerTrip
 from powertrip_lib.core.policies.rankings import OUTLIER, weights
 from powertrip_lib.core.protocols import as_protocol
 from powertrip_lib.core.scenario import Scenario
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.world.update_size import update_bytes
 from powertrip_lib.core.world.work import Outcome
 from powertrip_lib.experiments.parameters import portable
@@ -140,7 +140,7 @@ def _protocol(label: str) -> dict[str, Any]:
     """Its options, and the first rounds of the default scenario. A fixed set's times do not depend on the training."""
     world = build_world(Scenario(protocol=label, max_rounds=TIMELINE_ROUNDS), 0)
     labels, policy = np.ones((len(world.sites), 1), int), Static(k=TIMELINE_SITES)
-    run = simulate(world, labels, policy, 0, lambda work: Outcome(0.0, 1.0, np.zeros(len(work.sites))))
+    run = simulate(world, Learner(labels, lambda work: Outcome(0.0, 1.0, np.zeros(len(work.sites)))), policy, 0)
     protocol, timeline = as_protocol(label), run.timeline().round(2).to_dict("records")
     return {"title": PROTOCOLS[label], "name": protocol.name, "timeline": timeline} | protocol.model_dump()
 

@@ -10,9 +10,9 @@ from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile, profile_names
 from powertrip_lib.cluster.gpus.site_curve import site_curve
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.world.fleet import Fleet
+from powertrip_lib.experiments.round_costs import run_costs
 from powertrip_lib.experiments.world_building import first_view
 from powertrip_lib.planner.cap_or_add import cap_or_add
-from powertrip_lib.planner.round_costs import run_costs
 from powertrip_lib.sites.site_gpus import papers_gpus
 
 JOB = {"update_size": "1.5 GB", "compute_time": "8 s", "work": "pooled"}

@@ -8,7 +8,7 @@ from powertrip_lib import PowerTrip, PowerTripGreedy, Scenario, first_view
 from powertrip_lib.core.policies import as_policy
 from powertrip_lib.core.policies.efficiency import projected_gain, trend
 from powertrip_lib.core.policies.policy import Round
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.world.work import Outcome
 from powertrip_lib.experiments.world_building import build_world
 
@@ -106,7 +106,9 @@ def test_a_policy_follows_the_loss_if_that_is_the_target(policy):
     def sites(target, outcomes):
         world, left = build_world(Scenario(site_count=30, max_rounds=len(shares), **target), 0), iter(outcomes)
         labels = np.eye(3, dtype=int)[np.arange(30) % 3]
-        run = simulate(world, labels, as_policy(policy), 0, lambda work: Outcome(*next(left), np.ones(len(work.sites))))
+        run = simulate(
+            world, Learner(labels, lambda work: Outcome(*next(left), np.ones(len(work.sites)))), as_policy(policy), 0
+        )
         return [past.selected.tolist() for past in run.rounds]
 
     by_loss = sites({"target_loss": 2}, [(0.0, 3 - share) for share in shares])

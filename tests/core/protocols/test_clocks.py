@@ -12,7 +12,7 @@ from powertrip_lib import InputError, Scenario, run, run_costs
 from powertrip_lib.base.paths import PROJECT
 from powertrip_lib.core.policies import POLICIES, as_policy
 from powertrip_lib.core.protocols import as_protocol
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.world.work import Outcome
 from powertrip_lib.experiments.execution import Execution, Job
 from powertrip_lib.experiments.run_store import Store
@@ -119,7 +119,10 @@ def test_no_update_is_merged_before_it_arrives_and_no_site_does_two_things_at_on
         world, power=replace(world.power, levels=np.where(world.power.levels < 0.55, 0, world.power.levels))
     )
     result = simulate(
-        world, np.ones((6, 1), int), as_policy("random:k=4"), seed, lambda w: Outcome(0, 1, np.ones(len(w.sites)))
+        world,
+        Learner(np.ones((6, 1), int), lambda w: Outcome(0, 1, np.ones(len(w.sites)))),
+        as_policy("random:k=4"),
+        seed,
     )
     updates = result.timeline().query("not dropped")
     assert (updates.start_s + updates.compute_s + updates.delay_s <= updates.end_s + 1e-6).all()

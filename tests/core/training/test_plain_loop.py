@@ -7,7 +7,7 @@ from torch import nn
 
 from powertrip_lib import Scenario, Workload
 from powertrip_lib.core.policies import as_policy
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.site_data import deal_data
 from powertrip_lib.core.training.trainer import Trainer
@@ -35,7 +35,7 @@ def assert_as_a_plain_loop(animal, tolerance=2e-5, **changes):
         assert outcome.loss == pytest.approx(plain.train(work), rel=10 * tolerance)
         return outcome
 
-    simulate(build_world(scenario, 0), site_data.labels, as_policy("all"), 0, train)
+    simulate(build_world(scenario, 0), Learner(site_data.labels, train), as_policy("all"), 0)
     torch.testing.assert_close(state_of(trainer.model), plain.versions[-1], rtol=0, atol=tolerance)
     return trainer, works
 

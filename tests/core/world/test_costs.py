@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from powertrip_lib import AllSites, Centralized, InputError, Scenario, first_view, plan, run_costs
-from powertrip_lib.core.simulation import simulate
+from powertrip_lib.core.simulation import Learner, simulate
 from powertrip_lib.core.world.work import Outcome
 from powertrip_lib.experiments.execution import Job
 from powertrip_lib.experiments.world_building import build_world
@@ -24,7 +24,9 @@ def costs(policy, **keys):
     keys = {"max_rounds": 2, "update_size": "2 GB"} | (PAPERS_LINKS if "sites_file" in keys else {}) | keys
     scenario = Scenario(samples_per_site=20, held_out_samples=50, **keys)
     world, federation = Job(scenario, policy, 0).inputs()
-    run = simulate(world, federation.labels, policy, 0, lambda work: Outcome(0.1, 1.0, np.ones(len(work.sites))))
+    run = simulate(
+        world, Learner(federation.labels, lambda work: Outcome(0.1, 1.0, np.ones(len(work.sites)))), policy, 0
+    )
     return run_costs(scenario, policy, run)
 
 

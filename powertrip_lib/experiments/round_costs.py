@@ -9,7 +9,7 @@ from powertrip_lib.core.protocols.protocol import Flights, Step
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.simulation import Run
 from powertrip_lib.core.training.site_data import deal_data
-from powertrip_lib.core.world.costs import MEASURES, Costs, in_currency  # noqa: F401
+from powertrip_lib.core.world.costs import Costs, in_currency
 from powertrip_lib.core.world.work import assign
 from powertrip_lib.core.world.world import World
 from powertrip_lib.experiments.world_building import build_world
