@@ -18,6 +18,7 @@ from powertrip_lib.base.settings import (
     Seconds,
     Settings,
     Share,
+    Whole,
 )
 from powertrip_lib.base.user_code import load_named, names_a_file
 from powertrip_lib.core.workloads.corpus import Corpus
@@ -26,6 +27,8 @@ from powertrip_lib.core.workloads.pretrained_files import Adapter
 from powertrip_lib.core.workloads.workload_catalogue import WORKLOADS, Spec
 
 Compression = Literal["none", "fp16", "int8", "top_k"]
+GPT_CONTEXTS = {"small": 32, "reference": 256}
+GENERATED_TEXT_TARGET = 1.95  # it is easier than English
 MAX_SITES = 100_000
 MAX_ROUND_SAMPLES = 100_000_000  # steps times batch
 TRACE_SOURCES = ("generated", "google", "google_measured")
@@ -99,8 +102,33 @@ def _of_workload(key: str) -> Any:
     return _follows(lambda above: getattr(_spec(above["workload"]), key))
 
 
-def _if_diloco(value: object, otherwise: object) -> Any:
-    return _follows(lambda above: value if above["algorithm"] == "diloco" else otherwise)
+def _outer_momentum(above: dict[str, Any]) -> float:
+    """DiLoCo's. Where sites go at their own pace it stalls our models even when delayed, so there it is less."""
+    if above["algorithm"] != "diloco":
+        return 0.0
+    return 0.9 if above["protocol"].partition(":")[0] in ("synchronous", "deadline", "overlap") else 0.5
+
+
+def _outer_rate(above: dict[str, Any]) -> float:
+    """DiLoCo's, or where its momentum meets overlap, Streaming DiLoCo's (arXiv 2501.18512)."""
+    if above["algorithm"] != "diloco":
+        return 1.0
+    return 0.4 if above["outer_momentum"] and above["protocol"].partition(":")[0] == "overlap" else 0.7
+
+
+def _target_loss(above: dict[str, Any]) -> float | None:
+    """The workload's own, unless an accuracy is asked for."""
+    spec = _spec(above["workload"])
+    if above["target_accuracy"] != spec.target_accuracy:
+        return None
+    is_generated = spec.network == "gpt" and not above["text"] and above["builtin_text"] == "generated"
+    return GENERATED_TEXT_TARGET if is_generated else spec.target_loss
+
+
+def _fits_steps(above: dict[str, Any]) -> bool:
+    """Asynchronous DiLoCo has it as published, where a site's steps are its own to choose."""
+    is_free = above["work"] == "per_site" and above["round_time"] == "slowest_site" and not above["local_epochs"]
+    return is_free and above["stale_updates"] != "plain" and above["protocol"].partition(":")[0] == "buffered"
 
 
 class Scenario(Settings):
@@ -116,22 +144,34 @@ class Scenario(Settings):
 
     workload: AnyWorkload = "digits"
     model: Literal["small", "reference"] = "small"
-    split: Literal["iid", "dirichlet", "writer", "role", "speaker", "passage", "source"] = _of_workload("split")
+    text: Path | None = None
+    builtin_text: Literal["generated", "shakespeare", "shakespeare_gutenberg"] = "generated"
+    split: Literal["iid", "dirichlet", "writer", "role", "speaker", "passage", "source", "shared"] = _of_workload(
+        "split"
+    )
     dirichlet_alpha: Annotated[Positive, Field(le=10**12)] = _of_workload("dirichlet_alpha")
     samples_per_site: Samples | None = _of_workload("samples_per_site")
     held_out_samples: Samples = _of_workload("held_out_samples")
     algorithm: Literal["fedavg", "diloco"] = "fedavg"
+    protocol: Annotated[str, Field(min_length=1)] = "synchronous"
     optimiser: Literal["sgd", "adamw"] = _follows(
         lambda above: "adamw" if above["algorithm"] == "diloco" else _spec(above["workload"]).optimiser
     )
     learning_rate: Positive = _follows(lambda above: _spec(above["workload"]).rate(above["model"], above["optimiser"]))
-    outer_rate: Positive = _if_diloco(0.7, 1.0)
-    outer_momentum: Annotated[Share, Field(lt=1)] = _if_diloco(0.9, 0.0)
-    keep_optimiser_state: bool = False
+    outer_momentum: Annotated[Share, Field(lt=1)] = _follows(_outer_momentum)
+    outer_rate: Positive = _follows(_outer_rate)
+    stale_updates: Literal["corrected", "eager", "plain"] = _follows(
+        lambda above: "corrected" if above["outer_momentum"] else "plain"
+    )
+    keep_optimiser_state: bool = _follows(lambda above: (above["algorithm"], above["optimiser"]) == ("diloco", "adamw"))
+    warmup_steps: Annotated[Whole, Field(le=10**9)] = 0
+    decay_steps: Annotated[Count, Field(le=10**9)] | None = None
+    weight_decay: Annotated[NonNegative, Field(le=100)] | None = None
+    clip_norm: Annotated[Positive, Field(le=10**12)] | None = None
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
     accumulation: Steps = 1
-    target_loss: Positive | None = None
     target_accuracy: Annotated[Positive, Field(le=1)] = _of_workload("target_accuracy")
+    target_loss: Positive | None = _follows(_target_loss)
     max_rounds: Rounds = _of_workload("max_rounds")
     hold_rounds: Rounds = 1
     stop_at_target: bool = True
@@ -139,8 +179,9 @@ class Scenario(Settings):
     stacking: Literal["auto", "on", "off"] = "auto"
 
     base_model: Annotated[str, Field(min_length=1)] = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    text: Path | None = None
-    context_tokens: Annotated[Count, Field(le=131_072)] = 64
+    context_tokens: Annotated[Count, Field(le=131_072)] = _follows(
+        lambda above: GPT_CONTEXTS[above["model"]] if above["workload"] == "gpt" else 64
+    )
     lora_rank: Annotated[Count, Field(le=1024)] = 8
     qlora: bool = False
 
@@ -148,13 +189,15 @@ class Scenario(Settings):
     aggregation: OwnFunction = None
 
     work: Literal["per_site", "pooled"] = "per_site"
-    local_steps: Steps = _if_diloco(50, 5)
+    local_steps: Steps = _follows(
+        lambda above: _spec(above["workload"]).local_steps or (50 if above["algorithm"] == "diloco" else 5)
+    )
     local_epochs: Annotated[Positive, Field(le=1000)] | None = None
     batch_size: Batch = _of_workload("batch_size")
     global_batch: Batch = 400
     compute_time: Seconds = _follows(lambda above: 160.0 if above["work"] == "pooled" else 8.0)
     round_time: Literal["slowest_site", "mean_power"] = "slowest_site"
-    protocol: Annotated[str, Field(min_length=1)] = "synchronous"
+    fit_steps: bool = _follows(_fits_steps)
 
     sites_file: Path | None = None
     aggregator: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
@@ -205,6 +248,8 @@ class Scenario(Settings):
             before = {key: value for key, value in before.items() if key not in ("alpha", "beta")}
         deciding = {key: value for key, value in (before | changes).items() if key not in _IDLE_WHEN}
         idle = type(self)(**deciding)._idle_keys()
+        if changes.get("text"):
+            before.pop("builtin_text", None)
         return type(self)(**{key: value for key, value in before.items() if key not in idle} | changes)
 
     @property
@@ -220,7 +265,16 @@ class Scenario(Settings):
     @property
     def corpus(self) -> Corpus | None:
         """The text of a language model."""
+        if self.workload == "gpt":
+            return Corpus(None, self.text, self.context_tokens, None if self.text else self.builtin_text)
         return Corpus(self.base_model, self.text, self.context_tokens) if self.workload == "llm" else None
+
+    @property
+    def tokens_per_sample(self) -> int:
+        """How many labels one sample has."""
+        if isinstance(self.workload, Workload):
+            return self.workload.samples.y[0].size
+        return self.context_tokens if self.corpus else 1
 
     @property
     def adapter(self) -> Adapter | None:
@@ -246,8 +300,10 @@ class Scenario(Settings):
         for key, reason in self._idle_keys().items():
             if key in self.model_fields_set:
                 raise InputError(f"{key} has no effect {reason}; leave it out")
-        if self.split not in self.spec.splits:
-            raise InputError(f"split: {self.workload} can be split by {', '.join(self.spec.splits)}")
+        if self.split not in (*self.spec.splits, "shared"):
+            raise InputError(f"split: {self.workload} can be split by {', '.join(self.spec.splits)}, or be shared")
+        if self.spec.network == "own" and not (self.spec.classes or self.target_loss):
+            raise InputError(f"target_accuracy: {self.workload} has no classes, and so no accuracy. Use target_loss")
         if self.spec.network in ("own", "llm") and self.model != "small":
             raise InputError("model: this workload brings its own model; leave this key out")
         if self.work == "pooled" and self.local_epochs:
@@ -269,17 +325,29 @@ class Scenario(Settings):
         return self
 
 
-_DECIDING = ("workload", "model", "algorithm", "optimiser", "work", "sites_file")  # other defaults follow these
+_DECIDING = {"workload", "model", "algorithm", "protocol", "optimiser", "outer_momentum", "stale_updates"}
+_DECIDING |= {
+    "text",
+    "builtin_text",
+    "target_accuracy",
+    "work",
+    "local_epochs",
+    "round_time",
+    "sites_file",
+}  # other defaults follow these
 _IDLE_WHEN: Mapping[str, tuple[str, Callable[[Scenario], object]]] = {
+    **dict.fromkeys(("base_model", "lora_rank", "qlora"), ("unless workload is llm", lambda s: s.workload != "llm")),
     **dict.fromkeys(
-        ("base_model", "text", "context_tokens", "lora_rank", "qlora"),
-        ("unless workload is llm", lambda s: s.workload != "llm"),
+        ("text", "context_tokens"), ("unless workload is llm or gpt", lambda s: s.workload not in ("llm", "gpt"))
     ),
+    "builtin_text": ("beside text, or unless workload is gpt", lambda s: s.text or s.workload != "gpt"),
+    "samples_per_site": ("when the split is shared", lambda s: s.split == "shared"),
+    "fit_steps": ("beside local_epochs, or where sites compute together", lambda s: s.local_epochs or s.ends_together),
     **dict.fromkeys(
         ("top_k_share", "error_feedback"), ("unless compression is top_k", lambda s: s.compression != "top_k")
     ),
     "keep_optimiser_state": ("with SGD, which has no state", lambda s: s.optimiser == "sgd"),
-    "target_accuracy": ("beside target_loss", lambda s: s.target_loss),
+    "target_accuracy": ("beside target_loss", lambda s: s.target_loss and "target_loss" in s.model_fields_set),
     "dirichlet_alpha": ("unless split is dirichlet", lambda s: s.split != "dirichlet"),
     "local_steps": ("beside local_epochs", lambda s: s.local_epochs),
     "batch_size": ("with pooled work, which has global_batch", lambda s: s.work == "pooled"),

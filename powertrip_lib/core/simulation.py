@@ -54,12 +54,21 @@ class Run:
     target_loss: float | None = None  # if given, it is the target
     gpu_energy_j: float | None = None  # what an NVIDIA GPU really used to train this run
     currency: str = "USD"  # of the rounds' money
+    tokens_per_sample: int = 1  # the labels that a sample has
 
     @classmethod
     def of(cls, scenario: Scenario, policy: Policy, seed: int, names: Sequence[str], rounds: Sequence[Round]) -> "Run":
         """The run that consists of these rounds."""
         target = scenario.target_accuracy, scenario.hold_rounds
-        return cls(policy.label, seed, *target, tuple(names), tuple(rounds), scenario.target_loss)
+        return cls(
+            policy.label,
+            seed,
+            *target,
+            tuple(names),
+            tuple(rounds),
+            scenario.target_loss,
+            tokens_per_sample=scenario.tokens_per_sample,
+        )
 
     @property
     def time_to_accuracy_s(self) -> float | None:
@@ -74,6 +83,15 @@ class Run:
             return "reached"
         losses = [past.loss for past in self.rounds]
         return "diverged" if has_diverged(losses, classifier=self.target_loss is None) else "not reached"
+
+    def curve(self) -> pd.DataFrame:
+        """One row a round of a simulated run, for `plots.loss_curves`. `tokens` are those that the round merged."""
+        table = pd.DataFrame({"policy": self.policy, "seed": self.seed, "round": range(1, len(self.rounds) + 1)})
+        return table.assign(
+            elapsed_s=np.cumsum([past.seconds for past in self.rounds]),
+            tokens=[self.tokens_per_sample * int(past.merged.work.samples.sum()) for past in self.rounds],
+            loss=[past.loss for past in self.rounds],
+        )
 
     def weighed(self) -> pd.DataFrame:
         """What the policy weighed before each round, one row a candidate."""
@@ -152,8 +170,7 @@ def simulate(world: World, learner: Learner, policy: Policy, seed: int, watch: W
         protocol = policy.protocol_for(work, view)
         step = _checked(protocol, protocol.step(world, flying, work, start_s))
         warned = warned or _warn_of_stall(world, step, len(rounds) + 1)
-        awaited = tuple(np.unique(step.flying.work.staleness).tolist()) if step.flying else ()
-        outcome = learner.learn(replace(step.merged.work, awaited=awaited))
+        outcome = learner.learn(_to_learn(step, scenario))
 
         seconds = start_s - now_s + step.seconds
         past = Round(
@@ -179,6 +196,18 @@ def opening_view(world: World, seed: int) -> View:
     """What a policy sees of a world before the first round, if every site has one sample."""
     start_s = _wait_for(world, np.arange(len(world.sites)), 0, "No site")
     return View.of(world, start_s, seed, labels=np.ones((len(world.sites), 1), int))
+
+
+def _to_learn(step: Step, scenario: Scenario) -> Work:
+    """The merged work, with what training must know of the work that is still under way."""
+    work = replace(step.merged.work, awaited=())
+    if not step.flying:
+        return work
+    work = replace(work, awaited=tuple(np.unique(step.flying.work.staleness).tolist()))
+    if scenario.stale_updates != "plain" and not work.lead:
+        at_work = len(np.union1d(work.sites, step.flying.work.sites))
+        work = replace(work, share=min(len(work.sites) / at_work, 1.0))
+    return work
 
 
 def _checked(protocol: Protocol, step: Step) -> Step:

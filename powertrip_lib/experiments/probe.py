@@ -61,13 +61,10 @@ def _seen(recipe: Recipe, site_data: SiteData, work: Work) -> Probe:
 
     trainer = Trainer(recipe, site_data)
     first = trainer.weights()
-    try:
-        trainer.train(1, work)  # whatever the code does only once is now done
-        with _recorder() as recorder:
-            outcome = trainer.train(2, replace(work, steps=2 * work.steps))
-        weights = [*first.values(), *trainer.weights().values()]
-    finally:
-        trainer.restore(first)  # the model may hold layers that the user keeps, such as a pretrained backbone
+    trainer.train(1, work)  # whatever the code does only once is now done
+    with _recorder() as recorder:
+        outcome = trainer.train(2, replace(work, steps=2 * work.steps))
+    weights = [*first.values(), *trainer.weights().values()]
 
     losses = np.array([outcome.loss, *outcome.site_losses], float)
     constants = np.array(recorder.constants, float)

@@ -48,8 +48,8 @@ def describe(scenario: Scenario, seeds: Sequence[int], power: str | None = None,
     elif scenario.power == "wind_and_solar":
         power = power or farms().description
     data, model = scenario.spec.title, "" if scenario.spec.network == "own" else f"{scenario.model} model, "
-    if adapter := scenario.adapter:
-        data, model = scenario.text.name if scenario.text else "Shakespeare", f"{adapter}, "
+    if scenario.corpus:
+        data, model = str(scenario.corpus), f"{scenario.adapter or f'{scenario.model} GPT from scratch'}, "
     target = f"loss {scenario.target_loss:g}" if scenario.target_loss else f"{100 * scenario.target_accuracy:g}%"
     parts = [
         f"{data}, {split}, {model}target {target}",
@@ -88,6 +88,7 @@ def readable_summary(runs: pd.DataFrame, by: str = "time") -> pd.DataFrame:
 
 
 def _readable_times(runs: pd.DataFrame) -> pd.DataFrame:
+    has_accuracy = runs.accuracy.notna().all()
     return pd.DataFrame(
         {key: setting_text(key, row[key]) for key in settings_of(runs)}
         | {
@@ -96,8 +97,8 @@ def _readable_times(runs: pd.DataFrame) -> pd.DataFrame:
             time_name(row): _mean_text(row, MEASURES["time"]),
             "rounds": f"{row['rounds']:.1f}",
             "last k": f"{row['k']:.0f}",
-            "accuracy": f"{row['accuracy']:.1%}",
         }
+        | ({"accuracy": f"{row['accuracy']:.1%}"} if has_accuracy else {})
         | ({"loss": f"{row['loss']:.3f}"} if "loss" in row else {})
         for row in summarise(runs).to_dict("records")
     )

@@ -47,7 +47,7 @@ def train(message: Message, context: Context) -> Message:
     short = batch - int(str(asked.get("last-batch-size", batch)))
     records = message.content.array_records["arrays"], context.state.array_records.get("kept", ArrayRecord())
     trainer.restore({name: array.numpy() for record in records for name, array in record.items()})
-    raw, loss = trainer.site_update(number, share, steps, batch, short)
+    raw, loss = trainer.site_update(number, share, steps, batch, short, float(str(asked.get("steps-done", 0))))
     content = RecordDict({"update": ArrayRecord({"bytes": Array("uint8", (len(raw),), "bytes", raw)})})
     if context.run_config["emulate"]:
         content["padding"] = padding(update_bytes(scenario) - len(raw))

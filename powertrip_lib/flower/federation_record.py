@@ -39,6 +39,8 @@ class Progress:
     def begin(cls, job: Job, folder: Path | None) -> tuple["Progress", dict[str, np.ndarray]]:
         """The progress and the arrays in a folder's checkpoint; without one, no progress and no arrays."""
         kept = {key: value for key, value in job.scenario.changes().items() if key not in _MAY_CHANGE}
+        kept.pop("keep_optimiser_state", None)  # a record without it means false, whatever the algorithm's default
+        kept |= {"keep_optimiser_state": True} if job.scenario.keep_optimiser_state else {}
         about = {"policy": job.policy.label, "seed": job.seed} | kept
         if not (folder and (path := folder / CHECKPOINT).exists()):
             return cls(about), {}

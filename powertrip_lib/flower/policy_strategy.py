@@ -149,7 +149,8 @@ class PolicyStrategy(Strategy):
                 raise self._recorder.gave_up(f"No site that the policy selects was ready for {self._timeout:g} s.")
             self._profiler.wait(lambda: False, RETRY_S)
         self._plan: Plan = plan
-        work, told = plan.work[:], {**config, "server-round": server_round}
+        done = sum(float(np.mean(past.get("steps", 0))) for past in self._recorder.progress.rounds)  # for a schedule
+        work, told = plan.work[:], {**config, "server-round": server_round, "steps-done": float(done)}
         asked = np.column_stack([work.steps, work.batch, work.batch - work.short]).tolist()
         keys = "local-steps", "batch-size", "last-batch-size"
         return [

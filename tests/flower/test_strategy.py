@@ -201,7 +201,11 @@ def test_the_example_in_the_manual(memory_grid, tmp_path, monkeypatch, capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "more",
-    [{"algorithm": "diloco", "local_steps": 3}, {"compression": "top_k", "top_k_share": 0.2}, {"work": "pooled"}],
+    [
+        {"algorithm": "diloco", "local_steps": 3, "warmup_steps": 4, "decay_steps": 5},
+        {"compression": "top_k", "top_k_share": 0.2},
+        {"work": "pooled"},
+    ],
     ids=["diloco", "top_k", "pooled"],
 )
 def test_the_ready_app_trains_as_the_simulator_does(memory_grid, tmp_path, more):

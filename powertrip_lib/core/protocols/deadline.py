@@ -2,25 +2,29 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.settings import Count, Seconds, Share
 from powertrip_lib.core.protocols.protocol import ROUNDING, Flights, Protocol, Step
 from powertrip_lib.core.world.work import Work
 from powertrip_lib.core.world.world import World
 
+USUAL_SHARE = 0.8
+
 
 class Deadline(Protocol):
     """Merge what has arrived `after` a time, or once the `first` so many or a `share` has, whichever is soonest.
 
-    The rest is dropped. With nothing in by then, the round waits for the first update.
+    The rest is dropped. With nothing in by then, the round waits for the first update. Given none of the three, it
+    ends once 80% are in.
 
     >>> float(Deadline(after="30 s").expected_s(np.array([8.0, 80.0]), 2.0))
     30.0
+    >>> float(Deadline().expected_s(np.arange(1.0, 11.0), 0.0))
+    8.0
     """
 
     name: ClassVar[str] = "deadline"
@@ -43,15 +47,10 @@ class Deadline(Protocol):
 
     def enough(self, asked: Any) -> Any:
         """How many updates, of so many, end the round at once."""
-        return np.minimum(np.ceil((self.share or 1) * asked - ROUNDING), self.first or math.inf).astype(int)
+        share = self.share or (1 if self.after or self.first else USUAL_SHARE)
+        return np.minimum(np.ceil(share * asked - ROUNDING), self.first or math.inf).astype(int)
 
     def _end_s(self, site_s: np.ndarray) -> np.ndarray:
         rising_s, count = np.sort(site_s), self.enough(np.count_nonzero(~np.isnan(site_s), axis=-1, keepdims=True))
         enough_s = np.take_along_axis(rising_s, count - 1, axis=-1)[..., 0]
         return np.maximum(np.minimum(enough_s, self.after or math.inf), rising_s[..., 0])
-
-    @model_validator(mode="after")
-    def _says_when(self) -> Self:
-        if not (self.after or self.share or self.first):
-            raise InputError("say when, as in deadline:after=30s, deadline:share=0.8 or deadline:first=10")
-        return self

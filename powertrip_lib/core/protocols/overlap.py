@@ -1,4 +1,4 @@
-"""Compute while sending, as in Streaming DiLoCo (arXiv 2501.18512)."""
+"""Compute while sending, with a whole round of overlap, as in Kale et al. (arXiv 2502.12996)."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -13,7 +13,8 @@ from powertrip_lib.core.world.world import World
 class Overlap(Protocol):
     """A site computes its next update while its last is on the way, so that updates are one round stale.
 
-    A round merges the work that the round before began, and applies it as it is. The first round begins two.
+    A round merges the work that the round before began. The first round begins two. Unless the scenario's
+    `stale_updates` are `plain`, which is that paper's baseline, a site starts ahead of the model that it last received.
 
     >>> float(Overlap().expected_s(np.array([8.0, 16.0]), np.array([10.0, 1.0])))
     16.0
@@ -22,6 +23,8 @@ class Overlap(Protocol):
     name: ClassVar[str] = "overlap"
 
     def step(self, world: World, flying: Flights, work: Work, now_s: float) -> Step:
+        if world.scenario.stale_updates != "plain":
+            work = replace(work, lead=world.scenario.stale_updates)
         if not flying:
             flying, work = Flights.begin(world, work, now_s), replace(work, turn=1)
         computed_s, sent_s = np.full((2, len(world.sites)), float(now_s))  # when each site, and its link, is free

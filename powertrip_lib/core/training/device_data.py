@@ -12,6 +12,7 @@ from powertrip_lib.core.training.site_data import SiteData
 from powertrip_lib.core.workloads.generators import seeded
 from powertrip_lib.core.workloads.model_inputs import Inputs, as_inputs, each
 from powertrip_lib.core.workloads.row_reading import packed
+from powertrip_lib.core.workloads.samples import IGNORED
 
 STATISTICS_ROWS = 2000
 
@@ -29,7 +30,8 @@ class DeviceData:
     """Holds the samples on the device for the whole run, so that only row numbers travel."""
 
     def __init__(self, site_data: SiteData, device: torch.device, seed: int, network: str) -> None:
-        self.held, self.as_given, self.next_token = site_data.compact(), network == "own", network == "llm"
+        self.held, self.as_given, self.next_token = site_data.compact(), network == "own", network in ("llm", "gpt")
+        self.ignores_labels = self.held.y.dtype.kind == "i" and bool((self.held.y == IGNORED).any())
         self.device, self.seed = device, seed
         self.x, self.y = as_inputs(self.held.x, self.put), self.put(self.held.y)
         self.random_rows = self.held.random_rows
@@ -70,6 +72,8 @@ class DeviceData:
         """[steps, batch] rows: passes over the site's samples, each in a new order, for as long as needed."""
         first, count = self.held.starts[site], self.held.samples[site]
         rng = stream(self.seed, "batches", round_number, site)
+        if self.held.shared and steps * batch < count:  # without putting a whole corpus in order
+            return rng.choice(count, (steps, batch), replace=False)
         passes = [rng.permutation(count) for _ in range(-(-steps * batch // count))]
         return first + np.concatenate(passes)[: steps * batch].reshape(steps, batch)
 

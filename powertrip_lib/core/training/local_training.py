@@ -1,6 +1,7 @@
 """The sites' part of a round (Eq. 1): local steps from the global model, merged, stacked or one site at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from powertrip_lib.base.errors import InputError, first_line
 from powertrip_lib.core.training.aggregation import change, unbounded
 from powertrip_lib.core.training.device_data import DeviceData
+from powertrip_lib.core.training.outer_step import add_change
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import repeatable
 from powertrip_lib.core.training.site_by_site import Task, Trained, train_site
@@ -21,6 +23,28 @@ from powertrip_lib.core.workloads.model_state import State, shared_state
 from powertrip_lib.core.world.work import Work
 
 Group = tuple[np.ndarray, State, Tensor]  # positions in the work, [sites, ...] tensors by name, losses
+
+
+@dataclass(frozen=True)
+class Starts:
+    """What sites start from."""
+
+    versions: Mapping[int, State]  # of the global model, by staleness
+    steps_done: Sequence[float] = (0.0,)  # in every version so far, as the schedule counts them; the newest is last
+    leads: Mapping[int, State] = field(default_factory=dict)  # by site: see `leads.py`
+
+    def weights(self, site: int, behind: int) -> State:
+        """A site that is a round behind adds its lead, if it has one."""
+        if behind != 1 or site not in self.leads:
+            return self.versions[behind]
+        ahead = {name: self.versions[behind][name].clone() for name in self.leads[site]}
+        for name, lead in self.leads[site].items():
+            add_change(ahead[name], lead)
+        return self.versions[behind] | ahead
+
+    def done(self, behind: int) -> float:
+        """The steps that are in a version."""
+        return self.steps_done[max(len(self.steps_done) - 1 - behind, 0)]
 
 
 class LocalTraining:
@@ -45,22 +69,22 @@ class LocalTraining:
         with repeatable(self.data.device, self.recipe.has_own_code):
             return choose_stacking(self.template, self.recipe, self.data)
 
-    def updates(self, versions: Mapping[int, State], round_number: int, work: Work) -> Iterator[Group]:
-        """Each site's change to the version that it started from; `versions` are by staleness.
+    def updates(self, starts: Starts, round_number: int, work: Work) -> Iterator[Group]:
+        """Each site's change to the weights that it started from.
 
         A buffer's change is to the newest version, however stale the site's: its values are averaged, not its steps.
         They come a group at a time, so that memory never holds a model for every site.
         """
         work = work[:]
         kept: dict[int, tuple[int, State]] = {}
-        for lots, tasks, (states, losses, optimiser) in self._trained(versions, round_number, work):
+        for lots, tasks, (states, losses, optimiser) in self._trained(starts, round_number, work):
             if self.recipe.keep_optimiser_state:
                 places = enumerate(zip(np.concatenate(lots).tolist(), tasks, strict=False))
                 kept |= {position: (task.site, optimiser.state(n)) for n, (position, task) in places}
             start = tasks[0].start
             if any(task.start is not start for task in tasks):
                 start = {name: torch.stack([task.start[name] for task in tasks]) for name in self.template.trained}
-            start = versions[0] | {name: start[name] for name in self.template.trained}
+            start = starts.versions[0] | {name: start[name] for name in self.template.trained}
             changes = {name: change(start[name], new, name in self._unbounded) for name, new in states.items()}
             if len(lots) == 1:
                 yield lots[0], changes, losses
@@ -71,7 +95,7 @@ class LocalTraining:
         self.kept.update(kept[position] for position in sorted(kept))
 
     def _trained(
-        self, versions: Mapping[int, State], round_number: int, work: Work
+        self, starts: Starts, round_number: int, work: Work
     ) -> Iterator[tuple[list[np.ndarray], list[Task], Trained]]:
         columns = np.column_stack([work.sites, work.steps, work.batch, work.short, work.staleness, work.turn])
 
@@ -80,7 +104,8 @@ class LocalTraining:
             draw = round_number - behind + (turn << 24)
             rows, widths = self.data.batches(draw, site, steps, batch), np.full(steps, batch)
             widths[-1] -= short
-            return Task(round_number - behind, draw, site, versions[behind], rows, widths, self.kept.get(site, {}))
+            start, kept = starts.weights(site, behind), self.kept.get(site, {})
+            return Task(round_number - behind, draw, site, start, rows, widths, kept, starts.done(behind))
 
         given, working = (self.template, self.recipe, self.data), np.flatnonzero(work.batch)
         if work.merged:
@@ -126,4 +151,4 @@ class LocalTraining:
         count = len(rows) if len(rows) < sum(task.rows.size for task in tasks) else len(rows) // steps * steps
         dealt = np.ascontiguousarray(np.resize(rows, (-(-count // steps), steps)).T)
         widths = np.bincount(np.arange(count) % steps)
-        return Task(tasks[0].round_number, tasks[0].draw, 0, tasks[0].start, dealt, widths, self.kept.get(0, {}))
+        return replace(tasks[0], site=0, rows=dealt, widths=widths, kept=self.kept.get(0, {}))

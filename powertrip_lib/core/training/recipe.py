@@ -15,7 +15,7 @@ from powertrip_lib.core.workloads.pretrained_files import Adapter
 
 TRAINING_VERSION = 1
 """Part of every key in the run store. Raise it when the same recipe, data and work would give other weights."""
-OWN_CODE_VERSION = 2
+OWN_CODE_VERSION = 3
 """The same, for a change that only reaches a user's own model or loss."""
 
 
@@ -31,6 +31,7 @@ class Recipe:
     seed: int
     device: str
     own_model: Callable[[], Any] | None = None
+    own_loss: Callable[..., Any] | None = None  # the workload's, of outputs and labels
     local_loss: Callable[..., Any] | None = None
     aggregation: Callable[..., Any] | None = None
     adapter: Adapter | None = None
@@ -42,6 +43,10 @@ class Recipe:
     top_k_share: float = 0.01
     error_feedback: bool = True
     keep_optimiser_state: bool = False
+    warmup_steps: int = 0
+    decay_steps: int | None = None
+    weight_decay: float | None = None
+    clip_norm: float | None = None
     stacking: str = "auto"
     input_names: tuple[str, ...] = ()  # of a user's model that takes several
     batch_size: int = field(default=20, compare=False)  # a usual one, at which `auto` weighs stacking
@@ -53,6 +58,7 @@ class Recipe:
         spec, own_model = scenario.spec, getattr(scenario.workload, "model", None)
         own: dict[str, Any] = {"network": spec.network, "size": scenario.model, "classes": spec.classes}
         own |= {"own_model": own_model, "seed": seed, "device": device}
+        own["own_loss"] = getattr(scenario.workload, "loss", None)
         own["input_names"] = getattr(scenario.workload, "input_names", ())
         keys = ["work", "global_batch"] if scenario.work == "pooled" else ["batch_size"]
         keys += sorted({"local_epochs", "accumulation", "precision", "local_loss"} & scenario.model_fields_set)
@@ -63,6 +69,11 @@ class Recipe:
     def has_own_code(self) -> bool:
         """Whether a step runs a user's model or loss."""
         return bool(self.own_model or self.local_loss)
+
+    @property
+    def has_own_loss(self) -> bool:
+        """Whether a site minimises something else than our cross-entropy."""
+        return bool(self.own_loss or self.local_loss)
 
     def blame(self, batches: list[int], round_number: int) -> AbstractContextManager[None]:
         """A block of training, in which a failure is that of the user's model or loss, if there is one."""

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from powertrip_lib.base.errors import InputError
 from powertrip_lib.core.training.device_data import Batch, DeviceData
+from powertrip_lib.core.training.losses import label_losses, over_counted_labels, own_losses
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import seed_torch
 from powertrip_lib.core.training.site_optimiser import SiteOptimiser
@@ -35,6 +35,7 @@ class Task:
     rows: np.ndarray
     widths: np.ndarray
     kept: State = field(default_factory=dict)  # its optimiser's state
+    done: float = 0.0  # the steps that are in `start`, as the schedule counts them
 
     def batch(self, step: int) -> Batch:
         """The rows of a step."""
@@ -60,12 +61,12 @@ def train_site(template: Template, recipe: Recipe, data: DeviceData, task: Task)
         parameters: State = {name: one for name, one in model.named_parameters() if name in template.trained}
         optimiser = SiteOptimiser(recipe, parameters, [task.kept], stacked=False)
         start, seen = whole_start(model, task.start) if recipe.local_loss else {}, []
-        for batch in _batches(data, task):
+        for step, batch in enumerate(_batches(data, task)):
             for x, y, share in _pieces(*batch, recipe.accumulation):
-                losses = _losses(model, recipe, x, y, start)
+                losses = _losses(model, recipe, x, y, start, data.ignores_labels)
                 seen.append(losses.detach().reshape(-1))
                 optimiser.scaled(losses.mean() * share if share < 1 else losses.mean()).backward()
-            optimiser.step([parameter.grad for parameter in parameters.values()])
+            optimiser.step([parameter.grad for parameter in parameters.values()], [task.done + step])
             for parameter in parameters.values():
                 parameter.grad = None
     tensors = tensors_of(model)
@@ -95,10 +96,15 @@ def _pieces(x: Inputs, y: Tensor, count: int) -> Iterator[tuple[Inputs, Tensor, 
         yield each(piece, x), piece(y), len(rows) / len(y)
 
 
-def _losses(model: nn.Module, recipe: Recipe, x: Inputs, y: Tensor, start: State) -> Tensor:
+def _losses(model: nn.Module, recipe: Recipe, x: Inputs, y: Tensor, start: State, ignores_labels: bool) -> Tensor:
     half = _HALVES.get(recipe.precision)
     with torch.autocast(recipe.device, half) if half else nullcontext(), _OneSample() if len(y) == 1 else nullcontext():
-        return checked((recipe.local_loss or _cross_entropy)(model, x, y, start))
+        if recipe.has_own_loss:
+            return own_losses(recipe, model, x, y, start)
+        losses = label_losses(model(x), y).float()
+    if ignores_labels:
+        return over_counted_labels(losses.view(1, len(y), -1), y, losses.new_ones(1, len(y)))
+    return losses
 
 
 def whole_start(model: nn.Module, start: State) -> State:
@@ -106,17 +112,6 @@ def whole_start(model: nn.Module, start: State) -> State:
     named = [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
     first = {id(value): name for name, value in reversed(named)}
     return {name: start.get(first[id(value)], value) for name, value in named}
-
-
-def checked(losses: object) -> Tensor:
-    """What a user's loss returned."""
-    if not isinstance(losses, Tensor):
-        raise InputError(f"local_loss should return a tensor of each sample's loss, not {type(losses).__name__}.")
-    return losses.float()
-
-
-def _cross_entropy(model: nn.Module, x: Inputs, y: Tensor, _start: State) -> Tensor:
-    return functional.cross_entropy(model(x), y.reshape(-1), reduction="none")
 
 
 class _OneSample(TorchFunctionMode):

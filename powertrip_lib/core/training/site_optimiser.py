@@ -1,6 +1,7 @@
 """The sites' optimiser. Its state is a value, which a site may keep until it next trains."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -8,11 +9,13 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from powertrip_lib.core.training.recipe import Recipe
-from powertrip_lib.core.workloads.model_state import State
+from powertrip_lib.core.training.schedule import rate_at
+from powertrip_lib.core.workloads.model_state import State, as_numbers
 
 LOSS_SCALE = 1024.0  # torch starts at 65,536, which overflows and would cost every round its first steps
 GROWTH_STEPS = 2000  # without an overflow, after which the scale doubles
-_ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01, "eps": 1e-8}
+USUAL_DECAY = {"sgd": 0.0, "adamw": 0.01}
+_ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 _KINDS = ("mean", "square", "steps")
 
 
@@ -26,6 +29,7 @@ class SiteOptimiser:
 
     def __init__(self, recipe: Recipe, parameters: State, kept: Sequence[State], stacked: bool = True) -> None:
         self.recipe, self.parameters, self.stacked, self.alike = recipe, parameters, stacked, not any(kept)
+        self.decay = USUAL_DECAY[recipe.optimiser] if recipe.weight_decay is None else recipe.weight_decay
         self.moments: State = {}
         for name, parameter in parameters.items() if recipe.optimiser == "adamw" else ():
             like = parameter if stacked else parameter[None]
@@ -46,18 +50,34 @@ class SiteOptimiser:
         return loss * self.scale if self.recipe.precision == "fp16" else loss
 
     @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor | None]) -> None:
-        """Move the parameters that have a gradient; of stacked ones, as many of the first sites as it is for."""
+    def step(self, gradients: Sequence[Tensor | None], done: Sequence[float]) -> None:
+        """Move the parameters that have a gradient; of stacked ones, as many of the first sites as it is for.
+
+        `done` is each of those sites' place in the schedule.
+        """
         given = zip(self.parameters, gradients, strict=True)
         found = {name: one.to_dense() if one.is_sparse else one for name, one in given if one is not None}
         if not found:
-            return None
+            return
         overflowed = self._unscale(found) if self.recipe.precision == "fp16" else None
-        if self.moments:
-            return self._adamw(found if self.stacked else {name: one[None] for name, one in found.items()}, overflowed)
-        for name, slope in found.items():
-            parameter = self.parameters[name]
-            (parameter[: len(slope)] if self.stacked else parameter).add_(slope, alpha=-self.recipe.learning_rate)
+        slopes = found if self.stacked else {name: one[None] for name, one in found.items()}
+        if self.recipe.clip_norm:
+            slopes = _clipped(slopes, self.recipe.clip_norm)
+        first = 0
+        for rate, alike in groupby(rate_at(self.recipe, count) for count in done):
+            sites = slice(first, first := first + len(list(alike)))
+            moving = [self.parameters[name][sites if self.stacked else None] for name in slopes]
+            own = slopes if sites == slice(0, len(done)) else {name: one[sites] for name, one in slopes.items()}
+            if self.moments:
+                self._adamw(moving, own, sites, rate, overflowed)
+            else:
+                self._sgd(moving, own, rate)
+
+    def _sgd(self, moving: list[Tensor], slopes: State, rate: float) -> None:
+        for parameter, slope in zip(moving, slopes.values(), strict=True):
+            if self.decay:
+                parameter.mul_(1 - rate * self.decay)
+            parameter.add_(slope, alpha=-rate)
 
     def _unscale(self, slopes: State) -> Tensor:
         """As `torch.amp.GradScaler` does. Returns whether the step is to be skipped."""
@@ -67,22 +87,27 @@ class SiteOptimiser:
         self.scale = self.scale * torch.where(overflowed, 0.5, 1 + (self.good_steps % GROWTH_STEPS == 0))
         return overflowed.float()
 
-    def _adamw(self, found: State, overflowed: Tensor | None) -> None:
-        sites = len(next(iter(found.values())))
-        moving = [self.parameters[name][slice(sites) if self.stacked else None] for name in found]
+    def _adamw(self, moving: list[Tensor], found: State, sites: slice, rate: float, overflowed: Tensor | None) -> None:
         pairs = zip(moving, found.values(), strict=True)  # the fused step reads memory in order, whatever the strides
         slopes = [slope if slope.stride() == p.stride() else torch.empty_like(p).copy_(slope) for p, slope in pairs]
-        means, squares, steps = ([self.moments[f"{kind}/{name}"][:sites] for name in found] for kind in _KINDS)
+        means, squares, steps = ([self.moments[f"{kind}/{name}"][sites] for name in found] for kind in _KINDS)
         fused = self.recipe.device != "mps" and all(map(_can_fuse, moving, means))
         slopes = slopes if fused else [slope.resolve_conj() for slope in slopes]
         lists: Any = [moving, slopes, means, squares, [], [count[0] for count in steps]]
         if not self.alike:  # each site has its own count of steps
             lists = [[own for whole in tensors for own in whole.unbind()] for tensors in (*lists[:-1], steps)]
-        options: dict[str, Any] = {"lr": self.recipe.learning_rate, "fused": fused, "foreach": False, **_ADAMW}
+        options: dict[str, Any] = {"lr": rate, "weight_decay": self.decay, "fused": fused, "foreach": False, **_ADAMW}
         options["found_inf"] = overflowed if fused else None
-        adamw(*lists, amsgrad=False, maximize=False, **options)
+        adamw(*lists, **options)
         for count in steps if self.alike and self.recipe.keep_optimiser_state else ():
             count[1:] = count[0]
+
+
+def _clipped(slopes: State, most: float) -> State:
+    """Each site's whole gradient, cut to a norm of at most so much, as by `torch.nn.utils.clip_grad_norm_`."""
+    norms = [as_numbers(one).reshape(len(one), -1).norm(dim=1) for one in slopes.values()]
+    factors = (most / (torch.stack(norms).norm(dim=0) + 1e-6)).clamp(max=1)  # [sites]
+    return {name: (one * factors.view(-1, *[1] * (one.dim() - 1))).to(one.dtype) for name, one in slopes.items()}
 
 
 def _can_fuse(parameter: Tensor, moment: Tensor) -> bool:

@@ -78,8 +78,37 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **given: A
     else:  # the module has made both masks additive
         both: Any = 0 if mask is None else mask.view(-1, heads if mask.dim() == 3 else 1, tokens, tokens)
         both = both + (0 if padding is None else padding.view(batch, 1, 1, tokens))
-        out = functional.scaled_dot_product_attention(query, key, value, both, dropout)
+        fused = _fused_attention(query, key, value, both, dropout)
+        out = functional.scaled_dot_product_attention(query, key, value, both, dropout) if fused is None else fused
     return _dense(out.transpose(1, 2).flatten(2), out_weight, out_bias).transpose(0, 1), None
+
+
+def _fused_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor | None:
+    """The CPU's fused kernel, which `vmap` lacks, with the sites as more of the batch. A mask must serve them all."""
+    is_usual = query.is_cpu and query.dim() == 4 and query.shape == key.shape == value.shape and not dropout_p
+    if not is_usual or any(part.stride(-1) != 1 for part in (query, key, value)):
+        return None
+    if (mask := attn_mask) is not None:
+        mask = mask[(None,) * (4 - mask.dim())]
+        if is_stacked(mask) or mask.dtype != query.dtype or len(mask) > 1 or is_causal:
+            return None
+
+    def stacked(*parts: Tensor) -> Tensor:  # [sites, batch, heads, tokens, features]
+        fused = torch._scaled_dot_product_flash_attention_for_cpu
+        query, key, value = (part.flatten(0, 1) for part in parts)
+        out, _ = fused(query, key, value, is_causal=is_causal, attn_mask=mask, scale=scale)
+        return out.unflatten(0, parts[0].shape[:2])
+
+    return all_sites(stacked, query, key, value)
 
 
 def _dense(*tensors: Any) -> Tensor:
@@ -179,6 +208,7 @@ _REQUIRES_GRAD = Tensor.requires_grad.__get__  # type: ignore[attr-defined]
 _LAYERS: dict[object, Callable[..., Any]] = {
     functional.linear: _linear,
     functional.multi_head_attention_forward: _attention,
+    functional.scaled_dot_product_attention: _fused_attention,
     functional.embedding: _embedding,
     functional.conv2d: _conv2d,
     functional.max_pool2d: partial(_pool2d, functional.max_pool2d),

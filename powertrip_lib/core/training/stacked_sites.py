@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy
 
 from powertrip_lib.core.training.device_data import DeviceData
+from powertrip_lib.core.training.losses import label_losses, over_counted_labels, own_losses
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import seed_torch
-from powertrip_lib.core.training.site_by_site import Task, Trained, checked, whole_start
+from powertrip_lib.core.training.site_by_site import Task, Trained, whole_start
 from powertrip_lib.core.training.site_mapping import each_site
 from powertrip_lib.core.training.site_optimiser import SiteOptimiser
 from powertrip_lib.core.training.site_randomness import Draw, SiteDraws
@@ -128,12 +129,15 @@ def _train(model: nn.Module, recipe: Recipe, data: DeviceData, tasks: Sequence[T
         with SiteDraws(recipe.device, streams, lacking, draws) if draws else nullcontext():
             replaced = each_site(one_site, own, start, inputs, {"y": y, "real": mask}, draws=may_draw)
         out = replaced.pop("")
-        losses = out if recipe.local_loss else cross_entropy(out.mT, y.flatten(1), reduction="none")
+        losses = out if recipe.has_own_loss else _cross_entropy(out, y)
         if of_batches := losses.dim() == 1:
             losses = losses.unsqueeze(1).expand(-1, y.shape[1])
         losses = losses.reshape(sites, y.shape[1], -1)  # [sites, batch, tokens]
+        if data.ignores_labels and not recipe.has_own_loss:
+            losses = over_counted_labels(losses, y, real[now])
         loss = (losses * shares[now].unsqueeze(2)).sum() / losses.shape[2]
-        optimiser.step(torch.autograd.grad(loss, [own[name] for name in trained], allow_unused=True))
+        gradients = torch.autograd.grad(loss, [own[name] for name in trained], allow_unused=True)
+        optimiser.step(gradients, [task.done + step for task in tasks[:sites]])
         seen[now] = losses.detach().square().mean(2)
         for name, value in replaced.items():
             own[name].copy_(value.detach())
@@ -141,6 +145,11 @@ def _train(model: nn.Module, recipe: Recipe, data: DeviceData, tasks: Sequence[T
     counts, share = data.put(np.array([steps, steps / widths.sum(0)], np.float32)).unsqueeze(2)
     squares = (seen * shares).sum(0) / counts if of_batches else (seen * real).sum(0) / counts * share
     return Trained(states, squares.sum(1).sqrt(), optimiser)
+
+
+def _cross_entropy(logits: Tensor, y: Tensor) -> Tensor:
+    """With a label a sample, the few classes are quicker along another axis than the last."""
+    return cross_entropy(logits.mT, y, reduction="none") if y.dim() == 2 else label_losses(logits, y).view(y.shape)
 
 
 def _padded(tasks: Sequence[Task]) -> tuple[np.ndarray, np.ndarray]:
@@ -161,7 +170,7 @@ class _OneSite:
     """
 
     def __init__(self, model: nn.Module, recipe: Recipe) -> None:
-        self.model, self.loss = model, recipe.local_loss
+        self.model, self.recipe = model, recipe
         names = {id(value): name for name, value in (*model.named_parameters(), *model.named_buffers())}
         stores: list[Any] = [store for layer in model.modules() for store in (layer._parameters, layer._buffers)]
         self.places = [(store, key, one, names.get(id(one), "")) for store in stores for key, one in store.items()]
@@ -170,13 +179,13 @@ class _OneSite:
         """Under "" the logits or a user's losses, with the buffers that were replaced and not changed in place."""
         x = tuple(inputs.values()) if len(inputs) > 1 else inputs["0"]
         y, real = batch["y"], batch.get("real")
-        start = whole_start(self.model, start) if self.loss else start
+        start = whole_start(self.model, start) if self.recipe.local_loss else start
         places = [place for place in self.places if place[3] in own]
         try:
             for store, key, _, name in places:
                 store[key] = own[name]
             with StackedLayers(real):
-                out = checked(self.loss(self.model, x, y, start)) if self.loss else self.model(x)
+                out = own_losses(self.recipe, self.model, x, y, start) if self.recipe.has_own_loss else self.model(x)
             now = {name: store[key] for store, key, _, name in places}
             return {"": out} | {name: value for name, value in now.items() if value is not own[name]}
         finally:

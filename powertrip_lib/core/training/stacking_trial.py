@@ -64,7 +64,8 @@ class Trial:
     """Takes a few steps of SGD from the model as it was made, on the rows as they were first read."""
 
     def __init__(self, template: Template, recipe: Recipe, data: DeviceData) -> None:
-        self.template, self.recipe, self.data = template, replace(recipe, optimiser="sgd"), copy(data)
+        self.template, self.data = template, copy(data)
+        self.recipe = replace(recipe, optimiser="sgd", warmup_steps=0, weight_decay=None, clip_norm=None)
         self.data.random_rows = None
         tensors = tensors_of(template.model)
         self.start = {name: tensors[name].detach().clone() for name in template.sent}
@@ -89,8 +90,9 @@ class Trial:
         if self.recipe.stacking == "auto" and stacking.room(self.recipe.batch_size, self.data.device) < fewest:
             return f"this model and its batch are so large that a stack has room for fewer than {fewest} sites"
         stacking = replace(stacking, masks=self.masks())
-        if self.recipe.local_loss and self._loss_keeps_a_record(stacking):
-            return "local_loss keeps a record of its own, which would count a stack as one site"
+        if self.recipe.has_own_loss and self._loss_keeps_a_record(stacking):
+            name = "local_loss" if self.recipe.local_loss else "loss"
+            return f"{name} keeps a record of its own, which would count a stack as one site"
         stacking = replace(stacking, draws=self.draws())
         with suppress(NotImplementedError):
             if self.agrees(stacking, [6, 4]):
@@ -101,9 +103,10 @@ class Trial:
 
     def _loss_keeps_a_record(self, stacking: Stacking) -> bool:
         """One call shows it, and so adds as little to that record as can be."""
-        before = code_digest(self.recipe.local_loss)
+        loss = self.recipe.local_loss or self.recipe.own_loss
+        before = code_digest(loss)
         train_sites(self.template, self.recipe, self.data, self._tasks([2, 2], [1, 1]), replace(stacking, draws=None))
-        return code_digest(self.recipe.local_loss) != before
+        return code_digest(loss) != before
 
     def sized(self) -> Stacking:
         """The memory of a site with its gradients, AdamW's moments and scratch."""

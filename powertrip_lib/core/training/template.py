@@ -25,7 +25,7 @@ class Template:
 
     def __init__(self, model: nn.Module, recipe: Recipe) -> None:
         self.seed, self.has_own_code, self.has_own_model = recipe.seed, recipe.has_own_code, bool(recipe.own_model)
-        own = generators_in(model if recipe.own_model else None, recipe.local_loss)
+        own = generators_in(model if recipe.own_model else None, recipe.local_loss, recipe.own_loss)
         self.generators = [*PYTHONS_AND_NUMPYS, *own] if recipe.has_own_code else []
         base = [one for one in model.parameters() if not one.requires_grad] if recipe.adapter else []
         self._shared = [*own, *base]

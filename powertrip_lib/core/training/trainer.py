@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from powertrip_lib.base.files import write_arrays
 from powertrip_lib.base.seeds import stream
@@ -18,23 +17,28 @@ from powertrip_lib.base.user_code import blamed
 from powertrip_lib.core.training.aggregation import Average
 from powertrip_lib.core.training.compression import Codec
 from powertrip_lib.core.training.device_data import DeviceData
-from powertrip_lib.core.training.local_training import Group, LocalTraining
-from powertrip_lib.core.training.outer_step import OuterStep
+from powertrip_lib.core.training.leads import Leads
+from powertrip_lib.core.training.local_training import Group, LocalTraining, Starts
+from powertrip_lib.core.training.losses import scores
+from powertrip_lib.core.training.outer_step import OuterStep, tensors_under
 from powertrip_lib.core.training.recipe import Recipe
 from powertrip_lib.core.training.repeatable_torch import repeatable, seed_torch
 from powertrip_lib.core.training.site_data import SiteData
 from powertrip_lib.core.workloads.generators import PYTHONS_AND_NUMPYS, seeded
+from powertrip_lib.core.workloads.gpt import gpt_for
 from powertrip_lib.core.workloads.model_building import adapted_model
 from powertrip_lib.core.workloads.model_inputs import each
-from powertrip_lib.core.workloads.model_state import as_numbers, shared_state, trained_parameters
+from powertrip_lib.core.workloads.model_state import State, shared_state, trained_parameters
 from powertrip_lib.core.workloads.models import build_model
-from powertrip_lib.core.workloads.own_model import own_model
+from powertrip_lib.core.workloads.own_model import Asked, own_model
+from powertrip_lib.core.workloads.samples import IGNORED
 from powertrip_lib.core.world.work import Outcome, Work
 
 if TYPE_CHECKING:
     from powertrip_lib.core.workloads.language_model import LanguageModel
 
-EVALUATION_BATCH = 250  # labels or tokens
+EVALUATION_BATCH = 250  # samples; for a pretrained model, with its large vocabulary, tokens
+EVALUATION_TOKENS = 2048
 
 
 class Trainer:
@@ -46,13 +50,15 @@ class Trainer:
         self._held_x, self._held_y = self.data.examples(self.data.put(self.data.held.held_out))
         with repeatable(self.device), seeded(PYTHONS_AND_NUMPYS, stream(recipe.seed, "own weights")):
             seed_torch(recipe, "weights")
-            self.model = self._new_model()
+            self.model = self._new_model(site_data)
             self.local = LocalTraining(recipe, self.data, self.model)
         self.parameters = list(trained_parameters(self.model))
         self.outer = OuterStep(self.parameters, recipe.outer_rate, recipe.outer_momentum)
         how = recipe.compression, recipe.top_k_share, recipe.error_feedback
         self.codec = Codec(shared_state(self.model), self.parameters, *how)
         self.older: dict[int, dict[str, Tensor]] = {}  # versions that work under way started from, by staleness
+        self.ahead = Leads(self.outer)
+        self.steps_done = [0.0]  # in each version of the model, as the schedule counts them
 
     def train(self, round_number: int, work: Work) -> Outcome:
         """Do a round's work, average the updates and score the result. The host waits once, at the end."""
@@ -74,39 +80,50 @@ class Trainer:
         for at, updates, losses in self._updates(round_number, work):
             if self.recipe.compression != "none" and not work.merged:  # merged sites send nothing
                 updates = self.codec.expand(self.codec.compress(updates, work.sites[at].tolist()))
-            average.add(updates, self.data.put(np.array([1] if work.merged else work.weight[at], np.float32)))
+            weights = self.data.put(np.array([1] if work.merged else work.weight[at], np.float32))
+            average.add(updates, weights)
+            if work.lead:
+                self.ahead.note(work.lead, work.sites[at].tolist(), updates, weights)
             site_losses.index_copy_(0, self.data.put(at), losses.expand(len(at)))
-        self.outer.apply(shared_state(self.model), average.result())
+        self.outer.apply(shared_state(self.model), average.result(), work.share)
+        self.ahead.end_round()
+        self.steps_done.append(self.steps_done[-1] + work.share * float(np.mean(work.steps)))
         return site_losses
 
     def _updates(self, round_number: int, work: Work) -> Iterator[Group]:
         """Every update, each from the version that its work started from. Keeps the versions that are still awaited."""
         versions = self.older | {0: shared_state(self.model)}
-        yield from self.local.updates(versions, round_number, work)
+        yield from self.local.updates(Starts(versions, self.steps_done, self.ahead.leads), round_number, work)
         self.older = {behind + 1: versions[behind] if behind else deepcopy(versions[0]) for behind in work.awaited}
 
-    def site_update(self, round_number: int, site: int, steps: int, batch: int, short: int = 0) -> tuple[bytes, float]:
-        """One site's part of a round: the bytes that it sends, and its loss. The global model stays as it is."""
+    def site_update(
+        self, round_number: int, site: int, steps: int, batch: int, short: int = 0, done: float = 0.0
+    ) -> tuple[bytes, float]:
+        """One site's part of a round: the bytes that it sends, and its loss. The global model stays as it is.
+
+        `done` are the steps that are in the global model, for the schedule.
+        """
         work = Work(np.array([site]), np.array([steps]), np.array([batch]), np.ones(1), short=short)
         with repeatable(self.device, self.recipe.has_own_code):
-            ((_, update, loss),) = self.local.updates({0: shared_state(self.model)}, round_number, work)
+            ((_, update, loss),) = self.local.updates(Starts({0: shared_state(self.model)}, [done]), round_number, work)
         return self.codec.to_bytes(self.codec.compress(update, [site])), loss.item()
 
     @torch.no_grad()
     def evaluate(self) -> Tensor:
         """Held-out accuracy and mean loss."""
-        at_once = max(EVALUATION_BATCH // self._held_y[0].numel(), 1)
+        most_tokens = EVALUATION_BATCH if self.recipe.adapter else EVALUATION_TOKENS
+        at_once = min(max(most_tokens // self._held_y[0].numel(), 1), EVALUATION_BATCH)
         parts = [slice(first, first + at_once) for first in range(0, len(self._held_y), at_once)]
         with self.local.template.scoring(self.model) as model:
-            return torch.cat([self._scores(model, part) for part in parts], dim=1).mean(dim=1)
+            accuracy, loss = torch.cat([self._scores(model, part) for part in parts], dim=1).mean(dim=1)
+        counted = (self._held_y != IGNORED).float().mean() if self.data.ignores_labels else 1
+        return torch.stack([accuracy / counted, loss if self.recipe.own_loss else loss / counted])
 
     def _scores(self, model: nn.Module, part: slice) -> Tensor:
-        """[2, labels]: whether each label of these held-out samples is hit, and its loss."""
         x, y, own = each(itemgetter(part), self._held_x), self._held_y[part], self.recipe.own_model
         with blamed(f"scoring {len(y)} held-out samples", own) if own else nullcontext():
-            logits = as_numbers(model(each(torch.clone, x) if own else x))  # a user's model may write into its input
-        y = y.reshape(-1)
-        return torch.stack([logits.argmax(dim=1) == y, cross_entropy(logits, y, reduction="none")])
+            outputs = model(each(torch.clone, x) if own else x)  # a user's code may write into what it is given
+            return scores(self.recipe, outputs, y.clone())
 
     def weights(self) -> dict[str, np.ndarray]:
         """A copy of the global model's trained parameters and buffers."""
@@ -114,24 +131,24 @@ class Trainer:
 
     def state(self) -> dict[str, np.ndarray]:
         """All that the next round needs: the `weights`, the outer momentum, older versions and what the sites keep."""
-        older = {f"older/{behind}/{name}": v for behind, state in self.older.items() for name, v in state.items()}
-        return self.weights() | self.outer.saved() | _arrays(older) | self.sites_state()
+        ahead = _numbered("lead", self.ahead.leads) | _numbered("own_velocity", self.ahead.velocities)
+        has_schedule = self.recipe.warmup_steps or self.recipe.decay_steps
+        counts = {"schedule/steps": np.array(self.steps_done)} if has_schedule else {}
+        return (
+            self.weights() | self.outer.saved() | _numbered("older", self.older) | ahead | counts | self.sites_state()
+        )
 
     def sites_state(self) -> dict[str, np.ndarray]:
         """What the sites keep between rounds: their error feedback and their optimisers' state."""
-        kept = {f"optimiser/{site}/{name}": v for site, state in self.local.kept.items() for name, v in state.items()}
-        return _arrays(kept | {f"residual/{site}": left for site, left in self.codec.residuals.items()})
+        residuals = {f"residual/{site}": left for site, left in self.codec.residuals.items()}
+        return _numbered("optimiser", self.local.kept) | _arrays(residuals)
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Go back to what `state` or `weights` returned."""
 
-        def under(prefix: str) -> dict[str, Tensor]:
-            names = (name for name in state if name.startswith(prefix))
-            return {name.removeprefix(prefix): torch.tensor(state[name], device=self.device) for name in names}
-
         def numbered(prefix: str) -> dict[int, dict[str, Tensor]]:
             found: dict[int, dict[str, Tensor]] = {}
-            for key, value in under(prefix).items():
+            for key, value in tensors_under(prefix, state, self.device).items():
                 number, _, name = key.partition("/")
                 found.setdefault(int(number), {})[name] = value
             return found
@@ -139,7 +156,10 @@ class Trainer:
         for name, value in shared_state(self.model).items():
             value.copy_(torch.tensor(state[name]))
         self.outer.restore(state, self.device)
-        self.codec.residuals = {int(site): left for site, left in under("residual/").items()}
+        residuals = tensors_under("residual/", state, self.device)
+        self.codec.residuals = {int(site): left for site, left in residuals.items()}
+        self.ahead.leads, self.ahead.velocities = numbered("lead/"), numbered("own_velocity/")
+        self.steps_done = state.get("schedule/steps", np.zeros(1)).tolist()
         self.older, self.local.kept = numbered("older/"), numbered("optimiser/")
 
     def save(self, folder: Path) -> None:
@@ -149,13 +169,20 @@ class Trainer:
         else:
             write_arrays(folder / "weights.npz", self.weights())
 
-    def _new_model(self) -> nn.Module:
+    def _new_model(self, site_data: SiteData) -> nn.Module:
         recipe = self.recipe
         if recipe.adapter:
             return adapted_model(recipe.adapter, recipe.device).to(self.device).eval()
         if recipe.own_model:
-            return own_model(recipe.own_model, self._held_x, recipe.classes, recipe.input_names)
+            asked = Asked(self._held_y, recipe.classes, recipe.own_loss)
+            return own_model(recipe.own_model, self._held_x, asked, recipe.input_names)
+        if recipe.network == "gpt":
+            return gpt_for(site_data.x, recipe.size).to(self.device).eval()
         return build_model(recipe.network, recipe.size, recipe.classes).to(self.device).eval()
+
+
+def _numbered(prefix: str, states: dict[int, State]) -> dict[str, np.ndarray]:
+    return _arrays({f"{prefix}/{n}/{name}": value for n, state in states.items() for name, value in state.items()})
 
 
 def _arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:

@@ -56,17 +56,29 @@ def at_hand(workload: str | Workload) -> tuple[Any, str]:
 def load(workload: str | Workload | Corpus) -> tuple[Samples, str]:
     """The workload's samples, and a fingerprint of them."""
     if isinstance(workload, Corpus):
-        files = workload.files() or files_present("shakespeare") or fetch("shakespeare_gutenberg")
-        return _prepared(workload, workload.identity(), _stamped(files), cache_folder())
+        return _prepared(workload, workload.identity(), _stamped(_text_files(workload)), cache_folder())
     if isinstance(workload, Workload):
         return workload.samples, workload.fingerprint
+    return _prepared(workload, workload, _stamped(_files(workload, "workload")), cache_folder())
+
+
+def _text_files(corpus: Corpus) -> list[Path]:
+    if corpus.text or corpus.builtin == "generated":
+        return corpus.files()
+    if corpus.builtin:
+        return _files(corpus.builtin, "builtin_text")
+    return files_present("shakespeare") or fetch("shakespeare_gutenberg")
+
+
+def _files(workload: str, key: str) -> list[Path]:
+    """The files of a data set that the scenario's `key` has named, downloaded if they can be."""
     spec, files = WORKLOADS[workload], files_present(workload)
     if not files and spec.files:
         raise InputError(
             f"{workload} needs {data_folders()[0] / spec.files}. Point POWERTRIP_DATA at the folder that "
-            f"holds {spec.files}, or use workload={spec.official}, which is downloaded from its official home."
+            f"holds {spec.files}, or use {key}={spec.official}, which is downloaded from its official home."
         )
-    return _prepared(workload, workload, _stamped(files or fetch(workload)), cache_folder())
+    return files or fetch(workload)
 
 
 def _stamped(files: list[Path]) -> tuple[tuple[Path, int], ...]:
@@ -78,7 +90,7 @@ def _prepared(
     source: str | Corpus, identity: object, stamped: tuple[tuple[Path, int], ...], root: Path
 ) -> tuple[Samples, str]:
     files = [path for path, _ in stamped]
-    workload, read = ("llm", source.read) if isinstance(source, Corpus) else (source, _READERS[source])
+    workload, read = ("text", source.read) if isinstance(source, Corpus) else (source, _READERS[source])
     mark = digest(identity, READER_VERSION, fingerprint(files))
     paths = [root / "prepared" / f"{workload}-{mark}-{field}.npy" for field in Samples._fields]
     try:

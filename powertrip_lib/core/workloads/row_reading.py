@@ -13,6 +13,7 @@ from powertrip_lib.base.seeds import stream
 from powertrip_lib.base.user_code import blamed
 from powertrip_lib.core.workloads.generators import PYTHONS_AND_NUMPYS, generators_in, positions, seeded
 from powertrip_lib.core.workloads.row_forms import Columns, Pairs
+from powertrip_lib.core.workloads.samples import IGNORED
 
 LIMIT_BYTES = 4e9
 READ_TWICE = 32  # rows, to see whether a seed makes them repeat
@@ -20,7 +21,10 @@ _NARROWED = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.compl
 
 
 class Reader:
-    """One data set, called `name` in messages. Unless their `form` is given, its rows are like its first."""
+    """One data set, called `name` in messages. Unless their `form` is given, its rows are like its first.
+
+    Its labels are class numbers, one a row or one a token, unless it `takes_any_label`.
+    """
 
     def __init__(
         self,
@@ -29,6 +33,7 @@ class Reader:
         inputs: str | Sequence[str] | None = None,
         label: str | None = None,
         form: Pairs | Columns | None = None,
+        takes_any_label: bool = False,
     ) -> None:
         if isinstance(data, Mapping) and 0 not in data:
             splits = ", ".join(map(repr, list(data)[:9]))
@@ -37,13 +42,14 @@ class Reader:
             raise InputError(
                 f"{name} should hold pairs (input, class number) or dicts, one or more, in a list or data set."
             )
-        self.data, self.name = data, name
+        self.data, self.name, self.takes_any_label = data, name, takes_any_label
         with seeded(self.generators(), stream(0, name)), self._at_row(0):
             first = self._row(0)
             if (inputs or label) and not isinstance(first, Mapping):
                 raise InputError("inputs and label name columns, but the rows are not dicts; leave them out.")
             self.form = form or (Columns(first, inputs, label) if isinstance(first, Mapping) else Pairs(first))
-            parts = self.form.apart(first)[0]
+            parts, first_label = self.form.apart(first)
+            self.label_shape = self._label(first_label).shape
         self.shapes = [part.shape for part in parts]
         if len(data) * sum(part.nbytes for part in parts) > LIMIT_BYTES:
             raise InputError(f"{name} would be over the limit of {LIMIT_BYTES / 1e9:g} GB in memory. Give a Subset.")
@@ -78,9 +84,21 @@ class Reader:
             with self._at_row(index):
                 parts, label = self.form.apart(self._row(index))
                 rows.append(self._checked(parts))
-                labels.append(_class_number(label))
+                labels.append(self._label(label))
+                if labels[-1].shape != self.label_shape:
+                    raise ValueError(f"the label is {labels[-1].shape}, but row 0's is {self.label_shape}; pad them")
         inputs = (np.stack(column) for column in zip(*rows, strict=True))
-        return [x.astype(_NARROWED.get(x.dtype, x.dtype), copy=False) for x in inputs], np.array(labels, np.int64)
+        y = np.stack(labels)
+        y = y.astype(np.float32 if y.dtype.kind == "f" else np.int64)
+        return [x.astype(_NARROWED.get(x.dtype, x.dtype), copy=False) for x in inputs], y
+
+    def _label(self, label: Any) -> np.ndarray:
+        array = np.asarray(label).copy()
+        if not self.takes_any_label:
+            return _class_numbers(array)
+        if array.dtype.kind not in "fiub" or not np.isfinite(array).all():
+            raise ValueError(f"the label {array!s:.20} is not finite numbers")
+        return array
 
     def _row(self, index: int) -> Any:
         try:
@@ -123,14 +141,19 @@ def packed(inputs: list[np.ndarray], names: tuple[str, ...]) -> np.ndarray:
     return records
 
 
-def _class_number(label: Any) -> int:
-    """The number that a label is, or holds alone.
+def _class_numbers(label: np.ndarray) -> np.ndarray:
+    """The number that a label is or holds alone, or its number for each token.
 
-    >>> [_class_number(label) for label in (2, [2], np.array([[2.0]]), True)]
-    [2, 2, 2, 1]
+    >>> [_class_numbers(np.array(label)).tolist() for label in (2, [2], [[2.0]], True, [3, IGNORED])]
+    [2, 2, 2, 1, [3, -100]]
     """
-    array = np.asarray(label)
-    if array.size != 1 or array.dtype.kind not in "fiub" or array.item() < 0 or array.item() % 1:
-        hint = "; of one-hot labels, give the argmax" if array.size > 1 else ""
-        raise ValueError(f"the label {array!s:.20} is not one whole number from 0 up{hint}")
-    return int(array.item())
+    is_whole = label.dtype.kind in "iub" or (label.dtype.kind == "f" and (label == label.round()).all())
+    if is_whole and label.size == 1 and 0 <= label.item() < 2**63:
+        return label.astype(np.int64).reshape(())
+    if label.dtype.kind in "iu" and label.size > 1 and (label.min() >= 0 or (label[label < 0] == IGNORED).all()):
+        return label
+    hint = "; of one-hot labels, give the argmax" if label.size > 1 else ""
+    raise ValueError(
+        f"the label {label!s:.20} is not one whole number from 0 up, nor one a token{hint}. For other targets, give"
+        " Workload(..., loss=FUNCTION)"
+    )

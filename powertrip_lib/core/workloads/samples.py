@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+IGNORED = -100
+"""The label of a token that does not count, as in torch and Hugging Face."""
+
 
 class Samples(NamedTuple):
     """One entry a sample."""

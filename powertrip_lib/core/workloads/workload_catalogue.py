@@ -11,18 +11,20 @@ class Spec:
     """A data set and the way to train on it."""
 
     title: str
-    network: Literal["cnn", "lstm", "kwt", "llm", "own"]
+    network: Literal["cnn", "lstm", "kwt", "llm", "gpt", "own"]
     classes: int
-    splits: tuple[str, ...]
+    splits: tuple[str, ...]  # beside "shared", which suits any data
     split: str
     dirichlet_alpha: float
     samples_per_site: int | None
     held_out_samples: int
     learning_rate: float
     reference_rate: float  # the paper's, for the reference model
-    target_accuracy: float
+    target_accuracy: float  # 1 where the target is a loss
+    target_loss: float | None = None
     batch_size: int = 20
     max_rounds: int = 120
+    local_steps: int | None = None  # in place of the algorithm's own
     optimiser: Literal["sgd", "adamw"] = "sgd"
     files: str | None = None  # a local copy's files under the data folder; these have no download
     official: str | None = None  # the workload to download in place of a local copy
@@ -125,6 +127,24 @@ WORKLOADS = {
         target_accuracy=0.35,
         batch_size=2,
         max_rounds=10,
+        optimiser="adamw",
+    ),
+    "gpt": Spec(
+        title="GPT from scratch",
+        network="gpt",
+        classes=0,  # its text's different bytes
+        splits=("passage", "source", "iid", "dirichlet"),
+        split="shared",
+        dirichlet_alpha=0.1,
+        samples_per_site=None,
+        held_out_samples=128,
+        learning_rate=0.008,
+        reference_rate=0.001,
+        target_accuracy=1.0,
+        target_loss=2.25,
+        batch_size=4,
+        max_rounds=300,
+        local_steps=20,
         optimiser="adamw",
     ),
 }

@@ -17,7 +17,7 @@ def update_bytes(scenario: Scenario) -> float:
     size = scenario.update_size
     if size != "auto" and scenario.compression == "none":
         return size
-    parameters, buffers = update_counts(scenario.adapter or scenario.workload, scenario.model)
+    parameters, buffers = update_counts(scenario.adapter or scenario.corpus or scenario.workload, scenario.model)
     sent = compressed_bytes(parameters, scenario.compression, scenario.top_k_share) + 4 * buffers
     return float(sent) if size == "auto" else size * sent / (4 * (parameters + buffers))
 

@@ -27,6 +27,8 @@ class Work:
     turn: np.ndarray | int = 0  # how many updates its site has made from that version before; each has other batches
     used: float = 1.0  # the share of the sites' running GPUs that the batch feeds; the others are off
     stalled: float = 0.0  # the share of the computing in which they idle, for checkpoints and restarts
+    share: float = 1.0  # of a whole round's updates that these are, for delayed Nesterov
+    lead: str = ""  # the rule, if any, by which a site starts its next update ahead of the global model
 
     @property
     def samples(self) -> np.ndarray:
@@ -67,6 +69,8 @@ def assign(scenario: Scenario, sites: np.ndarray, power: np.ndarray, samples: np
         batch = np.full(len(sites), scenario.batch_size)
         weight = samples[sites]
     steps, short = local_steps(scenario, samples[sites]), last_batch_lacks(scenario, samples[sites])
+    if scenario.fit_steps:
+        steps = fitted_steps(steps, power[sites])
     return Work(sites, steps, batch, weight / weight.sum(), short=short)
 
 
@@ -75,6 +79,15 @@ def local_steps(scenario: Scenario, samples: np.ndarray) -> np.ndarray:
     if scenario.local_epochs:
         return -(-_in_epochs(scenario.local_epochs, samples) // scenario.batch_size)
     return np.full(len(samples), scenario.local_steps)
+
+
+def fitted_steps(steps: np.ndarray, speed: np.ndarray) -> np.ndarray:
+    """Dynamic local updates (Liu et al., arXiv 2401.09135): what each site does while the quickest takes all its steps.
+
+    >>> fitted_steps(np.full(3, 20), np.array([0.8, 0.3, 0.01])).tolist()
+    [20, 7, 1]
+    """
+    return np.maximum(steps * speed / (speed.max(initial=0) or 1) + 1e-9, 1).astype(np.int64)
 
 
 def last_batch_lacks(scenario: Scenario, samples: np.ndarray) -> np.ndarray | int:

@@ -185,7 +185,6 @@ def test_the_expected_round_of_several_sets_at_once():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"protocol": "deadline"}, "say when"),
         ({"protocol": "bufered"}, "Did you mean 'buffered'"),
         ({"protocol": "buffered:size=0"}, "size"),
         ({"protocol": "buffered", "work": "pooled"}, "compute together"),

@@ -117,7 +117,7 @@ def test_training_moves_only_what_was_sent(tiny):
 
 
 def test_an_outer_rate_of_one_without_momentum_is_fedavg(tiny):
-    inner = {"optimiser": "adamw", "learning_rate": 0.01}
+    inner = {"optimiser": "adamw", "learning_rate": 0.01, "keep_optimiser_state": True}
     diloco = trainer(tiny, algorithm="diloco", outer_rate=1, outer_momentum=0, **inner)
     assert (after(diloco) == after(trainer(tiny, **inner))).all()
 
@@ -129,7 +129,7 @@ def test_buffers_take_the_plain_mean_under_any_outer_step(tiny):
 
 
 def test_diloco_is_torchs_nesterov_on_the_mean_update(tiny):
-    diloco, fedavg = trainer(tiny, algorithm="diloco"), trainer(tiny, optimiser="adamw")
+    diloco, fedavg = trainer(tiny, algorithm="diloco"), trainer(tiny, optimiser="adamw", keep_optimiser_state=True)
     model = copy.deepcopy(fedavg.model)
     outer = torch.optim.SGD(model.parameters(), lr=0.7, momentum=0.9, nesterov=True)
     for number in (1, 2, 3):

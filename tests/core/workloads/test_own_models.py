@@ -290,7 +290,7 @@ def test_stale_updates_leave_batch_norm_the_mean_of_the_sites_variances():
         ([{"x": [1], "label": 1}, {"x": [1, 2], "label": 1}], {}, "pad or resize"),
         ([{"x": [1], "label": "cat"}], {}, "label cat is not"),
         ([([1.0], 0.5)], {}, "label 0.5 is not"),
-        ([([1.0], [0, 1])], {}, "one-hot labels, give the argmax"),
+        ([([1.0], [0.0, 1.0])], {}, "one-hot labels, give the argmax"),
         ([3], {}, "should hold pairs"),
         ({"train": [], "test": []}, {}, "dict of 'train', 'test'"),
         (PAIRS, {"label": "y"}, "not dicts"),
