@@ -38,6 +38,7 @@ from powertrip_lib.cluster.scheduler.schedule_wording import readable_ratios, re
 from powertrip_lib.cluster.scheduler.schedulers import NAMES, Elastic, PowerFlow
 
 DATA = data_folders()[0] / "job_traces"
+HOSTS: dict[str, Any] = {"host_power_w": 200}
 SMALL, PHILLY = DATA / "elasticflow" / "philly_103959.csv", DATA / "philly.csv.gz"
 THROUGHPUTS = DATA / "elasticflow" / "throughputs_A100"
 
@@ -50,7 +51,7 @@ def show(table: pd.DataFrame, title: str = "") -> None:
 def timed(path: Path, names: tuple[str, ...]) -> None:
     """Print the CPU time to read a trace and run each scheduler at 80% of the peak power."""
     start = time.process_time()
-    study = ClusterStudy(path, budget="80%")
+    study = ClusterStudy(path, **HOSTS, budget="80%")
     seconds, runs = [time.process_time() - start], []
     for name in names:
         start = time.process_time()
@@ -71,7 +72,7 @@ class Choosy(Elastic):
 
 def equal_energy() -> None:
     """Print the ratios on the 876 jobs, and those of a stronger rival than the three baselines."""
-    study = ClusterStudy(SMALL)
+    study = ClusterStudy(SMALL, **HOSTS)
     points = sweep_schedulers(study, shares=(1, 0.9, 0.8, 0.72, 0.65, 0.57, 0.5, 0.4))
     show(readable_ratios(points), setting(study))
     rivals = [
@@ -80,12 +81,12 @@ def equal_energy() -> None:
     ]
     ours = points[points.scheduler == "powerflow"]
     show(equal_energy_ratios(pd.concat([ours, pd.DataFrame(rivals)])), "With thrift:")
-    show(readable_runs(ablation(ClusterStudy(SMALL, budget="80%"))), "Placement, at 80% of the peak:")
+    show(readable_runs(ablation(ClusterStudy(SMALL, **HOSTS, budget="80%"))), "Placement, at 80% of the peak:")
 
 
 def always_on() -> None:
     """Print the ratios against baselines that neither migrate jobs nor power nodes off."""
-    study = ClusterStudy(SMALL)
+    study = ClusterStudy(SMALL, **HOSTS)
     rivals = sweep_schedulers(study.placed("packed", power_off=False), NAMES[1:], SHARES[:3])
     show(readable_ratios(pd.concat([sweep_schedulers(study, ["powerflow"]), rivals])), "Baselines whose nodes stay on:")
 
@@ -94,14 +95,14 @@ def sensitivity() -> None:
     """Print the ratios against the two strongest baselines, with one assumption changed at a time."""
     changes: list[dict[str, Any]] = [{}, {"nodes": 3}, {"nodes": 10}, {"host_power_w": 0}, {"waiting_w": 200}]
     for change in [*changes, {"restart": 300}]:
-        study = ClusterStudy(SMALL, **change)
+        study = ClusterStudy(SMALL, **HOSTS | change)
         points = sweep_schedulers(study, ["powerflow", "las+cap", "elastic+cap"], SHARES[:4], THRIFTS)
         show(readable_ratios(points), str(change))
 
 
 def greedy_misses(cases: int) -> pd.DataFrame:
     """The greedy choice's mean time over the best of all modes, for three equally long jobs on two nodes of four."""
-    rng, cluster, curve = np.random.default_rng(0), Cluster(nodes=2, gpus_per_node=4), frequency_curve()
+    rng, cluster, curve = np.random.default_rng(0), Cluster(nodes=2, gpus_per_node=4, **HOSTS), frequency_curve()
     kinds = [(one.scaling, batch) for one in job_models.shipped_models().values() for batch in one.batch_sizes]
     rows = []
     for _ in range(cases):

@@ -13,6 +13,10 @@ class InputError(ValueError):
     powertrip_lib.base.errors.InputError: Unknown parameter 'update_sise'. Did you mean 'update_size'?
     """
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the message alone, as the fault is not in the code above it."""
+        return [f"InputError: {self}"]
+
 
 def first_line(error: Exception) -> str:
     """What another library's error says, to quote in one of ours.

@@ -39,7 +39,7 @@ def schedule(
     nodes: Annotated[Whole, _in(CLUSTER, "Default: twice what the jobs ask for on average.", "N")] = None,
     gpus_per_node: Annotated[Whole, _in(CLUSTER, "A power of two. Default: 8.", "N")] = None,
     profile: Annotated[Text, _in(CLUSTER, "Measurements against frequency, as for `tune`.", "NAME")] = None,
-    host_power_w: Annotated[Number, _in(CLUSTER, "A host's draw for each GPU. Default: 200.", "W")] = None,
+    host_power_w: Annotated[Number, _in(CLUSTER, "A host's draw for each GPU. Default: 70% of the GPU's.", "W")] = None,
     idle_w: Annotated[Number, _in(CLUSTER, "A GPU with no job. Default: 60.", "W")] = None,
     waiting_w: Annotated[Number, _in(CLUSTER, "A GPU that waits for gradients. Default: 100.", "W")] = None,
     restart: Annotated[Text, _in(CLUSTER, "Lost when a job moves, resizes or resumes. Default: 30s.", "TIME")] = None,

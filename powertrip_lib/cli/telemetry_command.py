@@ -35,7 +35,9 @@ def telemetry(
     step: Annotated[Text, _in(OUT, "Of power over time and of the trace, such as 5min.", "TIME")] = None,
     spare: Annotated[File, _in(SPARE, "Write the trace, for `plan --power-trace`.", "CSV")] = None,
     budget: Annotated[Text, _in(SPARE, "The site's, such as 10kW. Default: the GPUs' limits.", "POWER")] = None,
-    host_power: Annotated[Text, _in(SPARE, "Drawn beside each GPU, such as 200W. Default: none.", "POWER")] = None,
+    host_power: Annotated[
+        Text, _in(SPARE, "Drawn beside each GPU, such as 200W. Default: 70% of its draw.", "POWER")
+    ] = None,
     site: Annotated[Text, _in(SPARE, "Its name in the sites table.", "NAME")] = None,
     in_kw: Annotated[bool, _in(SPARE, "Write kW, not a share of the budget.", None, "--in-kw")] = False,
 ) -> None:
@@ -54,7 +56,7 @@ def telemetry(
         watts = log.power(step)
         tables[power] = pd.concat([total_power(watts), watts.rename(columns="gpu_{}_w".format)], axis=1)
     if spare:
-        trace = log.spare_power(budget, step, host_power or 0)[["spare_kw" if in_kw else "power"]]
+        trace = log.spare_power(budget, step, host_power)[["spare_kw" if in_kw else "power"]]
         tables[spare] = trace.assign(site=site).iloc[:, ::-1] if site else trace
     for path, table in tables.items():
         write_csv(path, table.round(6).reset_index())

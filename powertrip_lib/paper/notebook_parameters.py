@@ -1,7 +1,9 @@
 """A notebook's parameters: the variables that it has set by the time that it hands over its `globals()`."""
 
+import ast
 import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from difflib import get_close_matches
 from numbers import Number
 from pathlib import PurePath
@@ -15,7 +17,7 @@ from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.experiments.parameters import Parameters, load_parameters
 
 _PLAIN = str | Number | list | tuple | range | dict | PurePath | None
-_FIRST = "_first_parameters"  # kept in the namespace: the names that it held when it was first handed over
+_FIRST = "_first_parameters"  # kept in the namespace: the names that it held at first, and those of the parameters cell
 
 
 def check_parameters(namespace: dict[str, Any], *known: str) -> None:
@@ -49,20 +51,44 @@ def study_parameters(namespace: dict[str, Any]) -> Parameters:
 
 
 def _variables(namespace: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
-    """Those with a known name. The first time, any other plain value is an error; later it is the notebook's own."""
+    """Those with a known name. Any other in the parameters cell is an error, and so is any at all the first time."""
+    in_cell, removed = _of_parameters_cell(namespace)
     kernels_own = getattr(get_ipython(), "user_ns_hidden", {})
-    for name, value in namespace.items():
+    for name, value in list(namespace.items()):
         is_hidden = name.startswith(("_", "PAPERMILL_")) or name in kernels_own
-        if name in known or is_hidden or not isinstance(value, _PLAIN):
+        if name in known or name in removed or is_hidden or not isinstance(value, _PLAIN):
             continue
-        if _FIRST not in namespace:
+        if name in in_cell or _FIRST not in namespace:
             problem = unknown("parameter", name, known) if len(known) > 1 else f"This notebook has no {name!r} to set."
-            raise InputError(f"{problem} If it is a variable of your own, or left over, run `del {name}`.")
+            remedy = "set it in a later cell" if name in in_cell else f"run `del {name}`"
+            raise InputError(
+                f"{problem} If it is a variable of your own{', or left over' * (name not in in_cell)}, {remedy}."
+            )
         for near in get_close_matches(name, known, n=1, cutoff=0.9):
             warnings.warn(f"{name} is not a parameter. Did you mean {near!r}?", stacklevel=4)
-    given = {name: namespace[name] for name in known if name in namespace}
-    namespace.setdefault(_FIRST, set(given))
+    given = {name: namespace[name] for name in known if name in namespace and name not in removed}
+    namespace[_FIRST] = namespace.get(_FIRST, set(given)) | in_cell
     return given
+
+
+def _of_parameters_cell(namespace: dict[str, Any]) -> tuple[set[str], set[str]]:
+    """The names that the parameters cell set when it last ran; and those that only its earlier versions had set.
+
+    The cell is known among the kernel's inputs by its first words. Papermill adds a second one with no full stop.
+    """
+    now: set[str] = set()
+    removed: set[str] = set()
+    for source in namespace.get("_ih", ()):
+        names = set()
+        with suppress(SyntaxError):
+            targets = (one for line in ast.parse(source).body if isinstance(line, ast.Assign) for one in line.targets)
+            names = {node.id for one in targets for node in ast.walk(one) if isinstance(node, ast.Name)}
+        if source.startswith("# Parameters\n"):
+            now |= names
+        elif source.startswith("# Parameters"):
+            now, removed = names, removed | now
+        removed -= names
+    return now, removed
 
 
 def _loaded(given: dict[str, Any]) -> Parameters:

@@ -11,6 +11,7 @@ import ipywidgets
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.units import listed
 from powertrip_lib.planner.planning import OPTIONS, Plan, plan
+from powertrip_lib.sites.sites_table import read_sites
 
 _FLAG = re.compile(rf"--({'|'.join(OPTIONS).replace('_', '-')})(?![\w-])(?: (\d\w*(?:\.\w+)?|pooled|per_site))?")
 
@@ -42,12 +43,24 @@ class Uploader(ipywidgets.VBox):
             raise InputError(_FLAG.sub(_keyword, self._short(error))) from None
 
     def _keep(self, change: dict[str, Any]) -> None:
+        """Take a table in place of the last, unless it cannot be read."""
+        files: dict[str, Any] = {
+            key: Path(name) for key in ("network", "power_trace") if (name := self._options.get(key))
+        }
         for file in change["new"]:
+            folder, name = tempfile.TemporaryDirectory(), PureWindowsPath(file["name"]).name.strip(".")[-100:]
+            (path := Path(folder.name, name or "sites.csv")).write_bytes(file["content"])
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    read_sites(path, **files, gpus_per_site=self._options.get("gpus_per_site"))
+            except InputError as error:
+                kept = f" {self.sites_file.name} stays in use." if self.sites_file else ""
+                self._display([{"text/plain": str(error).replace(str(path), path.name) + kept}])
+                folder.cleanup()
+                return
             if Uploader._folder:
                 Uploader._folder.cleanup()
-            Uploader._folder = tempfile.TemporaryDirectory()
-            name = PureWindowsPath(file["name"]).name.strip(".")[-100:] or "sites.csv"
-            Path(Uploader._folder.name, name).write_bytes(file["content"])
+            Uploader._folder = folder
         self._show()
 
     def _show(self) -> None:
@@ -62,7 +75,9 @@ class Uploader(ipywidgets.VBox):
                     warnings.warn(f"columns not used: {listed(unused, 12)}.", stacklevel=1)
             except InputError as error:
                 data = {"text/plain": str(error)}
-        each = [*({"text/plain": self._short(f"Note: {one.message}")} for one in caught), data]
+        self._display([*({"text/plain": self._short(f"Note: {one.message}")} for one in caught), data])
+
+    def _display(self, each: list[dict[str, str]]) -> None:
         self._shown.outputs = tuple({"output_type": "display_data", "data": one, "metadata": {}} for one in each)
 
     def _short(self, message: object) -> str:

@@ -156,7 +156,7 @@ def test_the_simulator_times_and_charges_the_plans_round_alike(work, sync):
         (JOB | {"work": "poled"}, "Did you mean 'pooled'"),
         (JOB | {"update_sise": 1}, "Did you mean 'update_size'"),
         (JOB | {"token_budget": "1T"}, "token_budget has no effect"),
-        (JOB | {"hours": 3}, "hours has no effect"),
+        (JOB | {"forecast_error": 0.2}, "forecast_error has no effect"),
         (JOB | {"aggregator": "a"}, "aggregator has no effect"),
         (JOB | {"max_usd": 5}, "max_usd needs a column of prices"),
         ({"preset": "7b"}, "no column for 'gpus'"),

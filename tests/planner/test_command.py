@@ -68,8 +68,10 @@ def test_the_template_plans_and_is_never_overwritten(tmp_path):
     invoke("plan", "--template", mine := tmp_path / "mine.csv")
     assert mine.read_text() == invoke("plan", "--template")
     trace = EXAMPLE.with_name("example_power.csv")
+    invoke("plan", mine, "--preset", "7b", "--out", tmp_path)
+    assert {path.stem for path in tmp_path.glob("*.png")} == {"plan_per_site", "plan_frontier"}
     invoke("plan", mine, "--preset", "7b", "--power-trace", trace, "--max-usd", "80k", "--out", tmp_path)
-    assert {path.stem for path in tmp_path.glob("*.png")} == {"plan_per_site", "plan_frontier", "plan_hourly"}
+    assert {path.stem for path in tmp_path.glob("*.png")} == {"plan_calendar"}
     assert json.loads((tmp_path / "plan.json").read_text())["cost_usd"] <= 80_000
     with pytest.raises(InputError, match="already there"):
         invoke("plan", "--template", mine)

@@ -22,6 +22,10 @@ CHANGED = {
     "powertrip_lib.Scenario(broadcast)": "None",
     "powertrip_lib.Scenario(host_power_w)": "None",
     "powertrip_lib.sweep(site_counts)": "None",
+    "powertrip plan --hours": "gone",
+    "powertrip plan --first-hour": "gone",
+    "powertrip_lib.gpu_curves(hosts_w)": "None",
+    "powertrip_lib.read_telemetry().spare_power()(host_power)": "None",
     "powertrip tune --count-cap": {"default": True, "repeats": False},
 }
 """Promises that were broken on purpose, with what each is now ("gone" if so). Each has its step in CHANGELOG.md."""

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile, load_scaling, profile_names
-from powertrip_lib.cluster.gpus.site_curve import HOST_POWER_W
+from powertrip_lib.cluster.gpus.site_curve import usual_host_w
 
 
-def gpu_curves(profile: str | Path | None = None, hosts_w: Iterable[float] = (HOST_POWER_W,)) -> pd.DataFrame:
-    """What a GPU does at each `setting` of its cap or frequency, for each `host_power_w`.
+def gpu_curves(profile: str | Path | None = None, hosts_w: Iterable[float] | None = None) -> pd.DataFrame:
+    """What a GPU does at each `setting` of its cap or frequency, for each `host_power_w` or the usual one.
 
     `throughput`, the GPU's `draw`, and throughput `per_gpu_w` and `per_w` (host included) are shares of those at the
     highest setting. A profile, by name or file, gives its fastest batch size; None gives every curve that is shipped.
@@ -19,8 +19,9 @@ def gpu_curves(profile: str | Path | None = None, hosts_w: Iterable[float] = (HO
     >>> gpu_curves("resnet50-a40")[["knob", "setting", "throughput"]].values[-1].tolist()
     ['cap', 300.0, 1.0]
     """
-    host_w, tables = np.array(list(hosts_w), float)[:, np.newaxis], []
+    given_w, tables = None if hosts_w is None else list(hosts_w), []
     for known in map(load_profile, [profile] if profile else profile_names()):
+        host_w = np.array([usual_host_w(known)] if given_w is None else given_w, float)[:, np.newaxis]
         for variant in [known.fastest] if profile else known.variants:
             curve = variant.curve
             speed, gpu_w = 1 / curve.time_s(curve.settings), curve.power_w(curve.settings)

@@ -9,7 +9,6 @@ from powertrip_lib.base.units import POWER
 from powertrip_lib.cluster.gpus.gpu_profile import Profile
 from powertrip_lib.core.world.fleet import SiteCurve, host_w
 
-HOST_POWER_W = 200.0
 HostPower = Annotated[float, Field(le=1e4), BeforeValidator(POWER.parse)]
 
 

@@ -17,7 +17,7 @@ class Cluster(Settings):
 
     nodes: Annotated[Count, Field(le=MAX_NODES)]
     gpus_per_node: Annotated[Count, Field(le=64)] = 8
-    host_power_w: Watts = 200
+    host_power_w: Watts
     """A node's processors, memory and fans, for each of its GPUs."""
     idle_w: Annotated[NonNegative, Field(le=100)] = 60
     """A GPU with no job, on a node that is on."""
@@ -54,7 +54,7 @@ class Cluster(Settings):
     def power_w(self, nodes_in_use: int, gpus: int, gpus_w: float) -> float:
         """The whole draw, when `gpus` have jobs and draw `gpus_w` together.
 
-        >>> Cluster(nodes=4).power_w(nodes_in_use=1, gpus=2, gpus_w=800)  # 8 × 200 + 6 × 60 + 800
+        >>> Cluster(nodes=4, host_power_w=200).power_w(nodes_in_use=1, gpus=2, gpus_w=800)  # 8 × 200 + 6 × 60 + 800
         2760.0
         """
         on = self.nodes_on(nodes_in_use) * self.gpus_per_node

@@ -22,6 +22,7 @@ from powertrip_lib.cluster.scheduler.job_trace import checked_jobs, read_job_tra
 from powertrip_lib.cluster.scheduler.power_budget import Budget, parse_budget, traced_budget
 from powertrip_lib.cluster.scheduler.schedule_outcome import Schedule, outcome
 from powertrip_lib.cluster.scheduler.schedulers import Scheduler, scheduler_named
+from powertrip_lib.core.world.fleet import host_w
 
 USUAL_LOAD = 0.5
 _FEW_GPUS = 4  # a job that asks for more than these has a batch that is larger in proportion
@@ -58,10 +59,12 @@ class ClusterStudy:
         self._models, self._curve = {**shipped_models(), **(models or {})}, frequency_curve(profile)
         table = checked_jobs(jobs) if isinstance(jobs, pd.DataFrame) else read_job_trace(Path(jobs), self._models)
         self.jobs = _with_models(table, self._models, seed)
+        most_w = float(self._curve.power_w(self._curve.most))
+        settings.setdefault("host_power_w", round(host_w(most_w)))
         if "nodes" not in settings:
             settings["nodes"] = _usual_nodes(self.jobs, Cluster(nodes=1, **settings).gpus_per_node)
         self.cluster = Cluster(**settings)
-        self.peak_w = self.cluster.gpus * (self.cluster.host_power_w + float(self._curve.power_w(self._curve.most)))
+        self.peak_w = self.cluster.gpus * (self.cluster.host_power_w + most_w)
         """What the cluster draws with every GPU computing at its highest frequency."""
         if site and not power_trace:
             raise InputError("A site picks its rows of a power trace; give --power-trace too.")

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from powertrip_lib.base.units import DURATION, J_PER_KWH, POWER, Measure
 from powertrip_lib.cluster.telemetry.gpu_log import Clock, GpuLog
 from powertrip_lib.cluster.telemetry.gpu_usage import Usage, usage_of
 from powertrip_lib.cluster.telemetry.telemetry_sources import read_gpu_logs
+from powertrip_lib.core.world.fleet import host_w
 from powertrip_lib.sites.power_trace import MAX_READINGS
 from powertrip_lib.tables.notes import note
 
@@ -139,10 +141,11 @@ class Telemetry:
         return pd.DataFrame(watts, pd.Index(edges_s[:-1], name="time_s"))
 
     def spare_power(
-        self, budget: str | float | None = None, step: str | float | None = None, host_power: str | float = 0
+        self, budget: str | float | None = None, step: str | float | None = None, host_power: str | float | None = None
     ) -> pd.DataFrame:
         """What the GPUs and their hosts left of a budget, in `spare_kw` and as a share in `power`.
 
+        Without a fixed `host_power`, a host follows its GPU, by the fleet's rule for their rated powers.
         The budget is by default the GPUs' power limits plus their hosts. Where a GPU was not measured it counts at
         its peak, so that a hole in the log never looks like spare power.
         """
@@ -152,12 +155,17 @@ class Telemetry:
         step_s = _seconds("step", step) or self.step_for(500)
         if step_s % 1:
             raise InputError(f"A trace of spare power has steps of whole seconds, not {step_s:g} s. Change --step.")
-        watts, hosts_w = self.power(step_s), _parsed("host-power", host_power, POWER) * self.gpus
+        watts = self.power(step_s)
+
+        def with_hosts(gpus_w: Any) -> Any:
+            fixed = host_power is not None
+            return gpus_w + (_parsed("host-power", host_power, POWER) * self.gpus if fixed else host_w(gpus_w))
+
         if len(watts) < 2:
             raise InputError(
                 f"A trace needs two steps, and the log covers {self.duration_s:g} s. Give a shorter --step."
             )
-        limits_w = self.by_gpu.limit_w.sum(skipna=False) + hosts_w
+        limits_w = with_hosts(self.by_gpu.limit_w.sum(skipna=False))
         budget_w = limits_w if budget is None else _parsed("budget", budget, POWER)
         if not budget_w > 0:
             cause = "The log does not give every GPU's power limit" if budget is None else "The budget is 0 W"
@@ -166,7 +174,7 @@ class Telemetry:
         worst_w = peaks.peak_power_w.fillna(peaks.limit_w).fillna(peaks.peak_power_w.max())
         if holes := int(watts.isna().any(axis=1).sum()):
             note(f"In {holes:,} of {len(watts):,} steps some GPU was not measured, and counts at its peak.")
-        spare_w = budget_w - hosts_w - np.where(watts.isna(), worst_w, watts).sum(axis=1)
+        spare_w = budget_w - with_hosts(np.where(watts.isna(), worst_w, watts).sum(axis=1))
         if over := int((spare_w < 0).sum()):
             note(f"In {over:,} of {len(watts):,} steps the draw is over the budget, and nothing is spare.")
         spare_w = spare_w.clip(0)

@@ -16,7 +16,7 @@ from powertrip_lib.cluster.scheduler.job_modes import Modes
 from powertrip_lib.cluster.scheduler.job_progress import Job
 from powertrip_lib.cluster.scheduler.schedulers import Elastic, PowerFlow
 
-CLUSTER = Cluster(nodes=4, gpus_per_node=4)
+CLUSTER = Cluster(nodes=4, gpus_per_node=4, host_power_w=200)
 KINDS = [
     Modes(one.scaling, batch, frequency_curve(), CLUSTER)
     for one in shipped_models().values()
@@ -79,7 +79,7 @@ def test_jobs_keep_their_size_when_they_can():
 
 
 def test_a_job_is_not_grown_past_its_fastest_size_or_what_was_measured():
-    large, bert = Cluster(nodes=32), shipped_models()["bert"].scaling
+    large, bert = Cluster(nodes=32, host_power_w=200), shipped_models()["bert"].scaling
     kind = Modes(bert, 64, frequency_curve(), large)
     (mode,) = climb([Elastic().start(kind, 1)], ranked_steps(Elastic()), Room(large, 1e9))
     assert mode.step_s == pytest.approx(min(kind.of_size(2**power)[-1].step_s for power in range(7)))

@@ -56,7 +56,7 @@ def test_a_whole_servers_readings_are_kept(read):
     rows = [3000] * 5 + [9000] * 10 + [3000] * 6
     log = read(minutes("timestamp,watts", *rows))
     assert log.energy_j == pytest.approx(2 * 3.6e6)
-    assert log.spare_power("10kW", "5min").spare_kw.tolist() == pytest.approx([6.4, 1, 1.6, 7])
+    assert log.spare_power("10kW", "5min", host_power=0).spare_kw.tolist() == pytest.approx([6.4, 1, 1.6, 7])
     with pytest.raises(InputError, match=r"line 7: '9000' is over 5,000 W.*`watts`"):
         read(minutes("timestamp,power", *rows))
     assert read(minutes("timestamp,Power (MW)", 2, 2)).mean_power_w == 2e6

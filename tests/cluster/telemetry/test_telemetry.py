@@ -55,7 +55,7 @@ def test_a_pause_is_not_integrated_and_is_never_spare():
     assert (found.energy_j, found.mean_power_w, found.duration_s) == (4000, 200, 60)
     assert found.power(10)["0"].fillna(-1).tolist() == [100, -1, -1, -1, -1, 300]
     with pytest.warns(UserWarning, match="4 of 6 steps"):
-        assert found.spare_power("400 W", 10).power.tolist() == [0.75, *[0.25] * 5]
+        assert found.spare_power("680 W", 10).power.tolist() == [0.75, *[0.25] * 5]
 
 
 def test_a_counter_bridges_a_pause_unless_it_was_reset_in_it():
@@ -105,11 +105,11 @@ def test_the_planner_takes_the_trace(day, tmp_path, in_kw):
     read = read_power_trace(trace, ["Oslo, Øst"], only_these=True)
     readings = read.readings["Oslo, Øst"]
     assert (read.in_watts, readings.index.tolist()) == (in_kw, list(range(MIDNIGHT_S, MIDNIGHT_S + 4 * 3600, 300)))
-    assert readings.iloc[[0, -1]].tolist() == pytest.approx([800, 100] if in_kw else [0.8, 0.1])
+    assert readings.iloc[[0, -1]].tolist() == pytest.approx([1360, 170] if in_kw else [0.8, 0.1])
     rows = 'site,power,gpus,gpu_w,pue,distance_km,bandwidth_gbps\n"Oslo, Øst",1,10,100,1,10,10\nLima,0.5,10,100,1,10,10'
     sites.write_text(rows, encoding="utf-8")
-    hours = plan(sites, power_trace=trace, update_size="1 MB", compute_time="8s", critical_sites=0.01, hours=4)
-    assert [list(names) for names in hours.tables()["hourly"].sites] == [["Oslo, Øst"]] * 2 + [["Lima"]] * 2
+    best = plan(sites, power_trace=trace, update_size="1 MB", compute_time="8s", critical_sites=0.01, rounds=1000)
+    assert (best.schedule.sites.tolist(), best.schedule.time_s[0]) == ([["Oslo, Øst"], ["Lima"]], 7200)
 
 
 def test_a_trace_of_elapsed_times_reads_back(tmp_path):
@@ -125,7 +125,7 @@ def test_a_trace_of_elapsed_times_reads_back(tmp_path):
         "--spare",
         tmp_path / "s",
         "--budget",
-        "201W",
+        "341.7W",
     )
     assert read_power_trace(tmp_path / "s", [], only_these=False).readings[""].to_dict() == {0: 0.5, 120: 0.5}
 
