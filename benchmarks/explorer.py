@@ -1,10 +1,9 @@
-"""The explorer's estimates against real runs that they were not fitted to, and the time of a notebook's redraw.
+"""The explorer's estimates against real runs that they were not fitted to.
 
 With --record, first gather the runs that the estimates are fitted to, and write them to traces/.
 """
 
 import sys
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,8 +16,7 @@ from powertrip_lib.experiments.execution import Job
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, training_source
 from powertrip_lib.paper.run_records import key_of, read_records
-from powertrip_lib.widgets import explore
-from powertrip_lib.widgets.explorer_estimate import Estimate
+from powertrip_lib.widgets.estimate import Estimate
 from powertrip_lib.widgets.recorded_runs import RECORDED, RECORDINGS
 
 KS = (10, 15, 20, 30, 50, 70, 100)
@@ -58,7 +56,7 @@ def recording(name: str) -> pd.DataFrame:
 
 def errors(scenario: Scenario, ks: Sequence[int], seeds: Sequence[int]) -> dict[str, object]:
     """A run that missed its target counts as outside the band, and with the time that it had used."""
-    runs, now = outcomes(Sweep(scenario, {}, [Static(k=k) for k in ks], seeds).table(source)), Estimate(scenario, 1)
+    runs, now = outcomes(Sweep(scenario, {}, [Static(k=k) for k in ks], seeds).table(source)), Estimate.of(scenario)
     real_s, at = summarise(runs).set_index("k").mean_s, now.valley.loc[runs.k]
     inside = runs.reached & runs.time_s.between(at.low_s.to_numpy(), at.high_s.to_numpy())
     return {
@@ -73,18 +71,8 @@ def powertrip_error(name: str) -> float:
     """The estimate is fitted to static runs alone, so PowerTrip's recorded runs are a check on it."""
     one = RECORDINGS[name]
     real = outcomes(one.runs[one.runs.policy == PowerTrip().label])
-    estimated_s = [Estimate(one.scenario, 1, seed).policies[PowerTrip().label] for seed in real.seed]
+    estimated_s = [Estimate.of(one.scenario, seed=seed).policies[PowerTrip().label] for seed in real.seed]
     return round(float(np.mean(estimated_s) / real.time_s.mean() - 1), 2)
-
-
-def redraw_ms(scenario: Scenario) -> dict[str, float]:
-    """CPU time from a slider's change to the finished picture, in the kernel, over every update size."""
-    explorer, times_ms = explore(scenario), []
-    for _, size in explorer.size.options:
-        start = time.process_time()
-        explorer.size.value = size
-        times_ms.append(1000 * (time.process_time() - start))
-    return {"median ms": float(np.median(times_ms)), "most ms": max(times_ms)}
 
 
 if __name__ == "__main__":
@@ -92,5 +80,3 @@ if __name__ == "__main__":
         write_csv(RECORDED, pd.concat(map(recording, FITTED)))
     print(pd.DataFrame({name: errors(*case) for name, case in CHECKED.items()}).T.to_string())
     print({name: powertrip_error(name) for name, one in RECORDINGS.items() if one.scenario.protocol == "synchronous"})
-    settings = {"constant": Scenario(), "shifting, pooled": Scenario(power="shifting", work="pooled")}
-    print(pd.DataFrame({name: redraw_ms(scenario) for name, scenario in settings.items()}).T.round())

@@ -111,7 +111,9 @@ def vessim_s(folder: Path, count: int = 50) -> float:
     environment = vessim.Environment(sim_start="2023-01-01", step_size=3600)
     for site in power:
         environment.add_microgrid(
-            name=site, actors=[vessim.Actor(name="spare", signal=vessim.Trace(power[site], anchor=power.index[0]))]
+            name=site,
+            actors=[vessim.Actor(name="spare", signal=vessim.Trace(power[site], anchor=power.index[0]))],
+            dispatchables=[vessim.GridConnection()],
         )
     return timed(lambda: environment.run(until=(len(power) - 1) * 3600))
 

@@ -1,6 +1,5 @@
 """Models of how training goes with k sites, fitted to real runs. They answer at once, and are only estimates."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,13 +76,3 @@ class RoundsModel:
 
     def _lack(self, k: ArrayLike) -> np.ndarray:
         return self.few / np.float_power(k, self.steepness)
-
-
-def accuracy_after(models: Mapping[float, RoundsModel], k: int, rounds: int) -> float:
-    """Takes the place of training for a run whose k may change, given a model for each of some rising accuracies.
-
-    The models make a learning curve for any k. A round ends where the curve of its own k is after so many rounds,
-    because a model that was trained on few sites catches up within a round or two of getting more.
-    """
-    curve = np.maximum.accumulate([0, *(float(model.formula(k)) for model in models.values())])
-    return float(np.interp(rounds, curve, [0, *models]))

@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 
 from powertrip_lib.core.policies.policy import View
-from powertrip_lib.core.policies.rankings import rank
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.simulation import opening_view
 from powertrip_lib.core.world.work import work_s
@@ -57,15 +56,3 @@ def round_work_s(scenario: Scenario) -> float:
     """A round's work at full power: each site's own, or under pooled work that of all."""
     batch = scenario.global_batch if scenario.work == "pooled" else scenario.batch_size
     return float(work_s(scenario, scenario.local_steps, batch))
-
-
-def round_s_by_k(view: View, ks: np.ndarray) -> np.ndarray:
-    """`view.round_s` of the k best sites, for all of `ks` at once."""
-    order, scenario = rank(view), view.scenario
-    counts, power = np.minimum(ks, len(order))[:, None], view.power[order]
-    chosen, delay_s = np.arange(len(order)) < counts, view.delay_s[order]
-    if np.isfinite(view.traffic.aggregator_bps) or view.traffic.sync == "ring":  # then every delay depends on k
-        delay_s = view.traffic.round_delays_s(view.sites, order, view.fleet.load(power, order).active, chosen)
-    if scenario.ends_together:
-        power = power.cumsum()[counts - 1] / (1 if scenario.work == "pooled" else counts)
-    return view.protocol.expected_s(round_work_s(scenario) / power, delay_s, chosen)

@@ -4,10 +4,9 @@ import pytest
 
 from powertrip_lib import best_k, outcomes, summarise
 from powertrip_lib.core.scenario import Scenario
-from powertrip_lib.experiments.rounds_model import RoundsModel, accuracy_after
+from powertrip_lib.experiments.rounds_model import RoundsModel
 from powertrip_lib.paper.profile_folders import committed_folder
-from powertrip_lib.widgets.explorer_estimate import Estimate
-from powertrip_lib.widgets.recorded_runs import RECORDINGS
+from powertrip_lib.widgets.estimate import Estimate
 
 
 def test_the_fit_recovers_a_known_law_and_its_least_k():
@@ -32,17 +31,11 @@ def test_the_fit_recovers_a_known_spread():
     assert model.log_spread([20, 100]) == pytest.approx([0.1 * 20 / 12, 0.1], rel=0.06)
 
 
-@pytest.mark.parametrize("k", [30, 100])
-def test_with_a_fixed_k_the_stand_in_arrives_when_the_model_says(k):
-    models = RECORDINGS["digits"].models
-    assert next(n for n in range(60) if accuracy_after(models, k, n) >= 0.8) == np.ceil(models[0.8].rounds(k))
-
-
 @pytest.mark.slow
 def test_the_estimate_matches_real_runs_that_it_was_not_fitted_to():
     runs = pd.read_csv(committed_folder("quick") / "fig08_valley.csv")
     real_s = summarise(runs).set_index("k").mean_s
-    now, real_s = Estimate(Scenario(), 1), real_s[real_s.index >= 20]
+    now, real_s = Estimate.of(Scenario()), real_s[real_s.index >= 20]
     assert (now.valley.time_s[real_s.index] / real_s - 1).abs().median() < 0.15
     each = outcomes(runs).query("k >= 20")
     at = now.valley.loc[each.k]

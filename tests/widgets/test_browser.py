@@ -15,50 +15,23 @@ BIN = Path(sys.executable).parent
 pytestmark = pytest.mark.slow
 
 
-def drag(page, label, pixels):
-    box = page.locator(".widget-slider", has_text=label).locator(".noUi-handle").bounding_box()
-    page.mouse.move(x := box["x"] + box["width"] / 2, y := box["y"] + box["height"] / 2)
-    page.mouse.down()
-    page.mouse.move(x + pixels, y, steps=25)
-    page.mouse.up()
-
-
-def use_the_explorer(page, picture):
+def use_the_explorer(page, folder):
     from playwright.sync_api import expect
 
-    def selected():
-        return set(page.locator(".widget-html circle.selected").all_text_contents())
-
-    train = page.get_by_role("button", name="Train for real")
-    expect(train).to_be_visible()
-    expect(page.locator(".widget-html circle.selected")).to_have_count(20)
-    for part in (train, page.locator(".jupyter-widget-Accordion"), page.locator(".widget-html svg").last):
-        expect(part).to_be_in_viewport(ratio=0.99)
-
-    at_first = selected()
-    drag(page, "Update size", 200)
-    expect(page.get_by_text("One datacenter now wins")).to_be_visible()
-    expect(page.locator(".widget-slider", has_text="β (delay)")).to_contain_text("0.99")
-    at_140_gb = selected()
-    drag(page, "α (power)", 200)
-    expect(page.get_by_role("checkbox", name="α and β follow U")).not_to_be_checked()
-    for _ in range(900):  # the check box changes just before the picture does
-        if selected() != at_140_gb:
-            break
-        page.wait_for_timeout(100)
-    assert at_first != at_140_gb != selected()
-    assert page.locator(".widget-html svg").count() == 4
-
-    typed = page.get_by_role("textbox", name="Update size U, typed")
-    typed.fill("1.5 GB")
-    typed.press("Enter")
-    page.get_by_role("checkbox", name="α and β follow U").check()
-    expect(page.locator(".widget-slider", has_text="β (delay)")).to_contain_text("0.50")
+    frame = page.frame_locator("iframe[title=Explorer]")
+    train, typed = frame.get_by_role("button", name="Train for real"), frame.get_by_label("Update size, U, typed")
+    expect(frame.locator("circle.selected")).to_have_count(20)
+    frame.get_by_role("slider", name="Update size").press("End")
+    expect(frame.get_by_text("One datacenter now wins")).to_be_visible()
+    typed.clear()
+    typed.press_sequentially("1500 MB\n")  # M and B are JupyterLab's shortcuts too
     train.click()
-    expect(page.get_by_text("seed 0: target reached").first).to_be_attached()
-    expect(page.locator("circle.trained")).to_have_count(1)
-    assert selected() == at_first
-    page.screenshot(path=picture)
+    expect(frame.get_by_text("seed 0: target reached").first).to_be_attached()
+    expect(frame.locator("circle.trained")).to_have_count(1)
+    frame.get_by_role("button", name="Save scenario").click()
+    expect(frame.locator("#saved")).to_contain_text("scenario-1.yaml")
+    assert (folder / "scenario-1.yaml").exists()
+    page.screenshot(path=folder / "lab.png")
 
 
 def test_in_jupyterlab(serve, page, tmp_path):
@@ -70,7 +43,7 @@ def test_in_jupyterlab(serve, page, tmp_path):
     page.get_by_text("Python 3 (ipykernel) | Idle").wait_for()
     page.locator(".jp-CodeCell .cm-content").first.click()
     page.keyboard.press("Control+Enter")
-    use_the_explorer(page, tmp_path / "lab.png")
+    use_the_explorer(page, tmp_path)
 
 
 def test_a_workbook_is_uploaded_and_planned_on(serve, page, tmp_path):

@@ -11,18 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
 from playwright.sync_api import expect
 
-from powertrip_lib import Scenario, Static, rank, run
+from powertrip_lib import Scenario, Static, first_view, plan, project_file, rank, run
 from powertrip_lib.base.paths import PROJECT
 from powertrip_lib.base.units import SIZE
 from powertrip_lib.experiments.parameters import load_parameters
 from powertrip_lib.widgets.essay import page as essay
 from powertrip_lib.widgets.essay.examples import examples
 from powertrip_lib.widgets.essay.server import PLACES, EssayServer
-from powertrip_lib.widgets.explorer_estimate import Estimate
 
 pytestmark = pytest.mark.slow
 OFFERED = examples(Scenario())
@@ -31,9 +31,7 @@ CHOSEN |= {"update_size": "1.5 GB", "compute_time": "8 s"}
 NUMBERS_OF = """search => {
   const { settings, unused } = fromAddress(search);
   const now = new Estimate(settings);
-  const policies = Object.values(now.policies).map((time) => (Number.isFinite(time) ? time : null));
-  return { unused, file: scenarioFile(settings), valley: now.valley, bottom: now.bottom, policies,
-    selected: now.selected, round_s: now.roundTime };
+  return { unused, file: scenarioFile(settings), selected: now.selected, round_s: now.roundTime };
 }"""
 
 
@@ -80,13 +78,9 @@ def agrees_with_the_library(numbers, folder):
     """The page's numbers are those of the scenario that it would save."""
     (folder / "saved.yaml").write_text(numbers["file"], encoding="utf-8")
     saved = load_parameters(file=folder / "saved.yaml")
-    now = Estimate(saved.scenario, int(saved.policies[0].removeprefix("static:k=")), saved.seeds[0])
-    assert (numbers["unused"], numbers["bottom"]) == ([], now.bottom._asdict())
-    assert numbers["selected"] == rank(now.view)[: now.k].tolist()
-    assert numbers["round_s"] == pytest.approx(now.round_s, rel=1e-5)
-    assert [one or float("inf") for one in numbers["policies"]] == pytest.approx([*now.policies.values()], rel=1e-5)
-    for theirs, ours in {"roundTime": "round_s", "rounds": "rounds", "low": "low_s", "high": "high_s"}.items():
-        assert [point[theirs] for point in numbers["valley"]] == pytest.approx(now.valley[ours].tolist(), rel=1e-4)
+    view, k = first_view(saved.scenario, saved.seeds[0]), int(saved.policies[0].removeprefix("static:k="))
+    assert (numbers["unused"], numbers["selected"]) == ([], rank(view)[:k].tolist())
+    assert numbers["round_s"] == pytest.approx(view.round_s(np.sort(numbers["selected"])), rel=1e-5)
     return saved.scenario
 
 
@@ -144,7 +138,7 @@ def test_an_exported_page_needs_no_server_and_takes_a_table(page, invoke, sites_
     page.on("request", lambda request: asked.append(request.url))
     page.goto((tmp_path / "page.html").as_uri())
     expect(page.locator("#panel-words")).to_contain_text(f"The slowest site is {name}.")
-    assert (len(asked), page.locator("img, #train").count(), page.locator("svg").count()) == (1, 0, 16)
+    assert (len(asked), page.locator("img, #train").count(), page.locator("svg").count()) == (1, 0, 18)
     enter(page.locator("#panel"), "Update size, U", "3 GB")
     expect(page).to_have_url(re.compile("size=3"))
     page.reload()
@@ -170,7 +164,7 @@ def test_at_140_gb_times_have_one_unit_and_one_datacenter_is_explained(page, pan
     assert "wins" not in panel.inner_text()
     panel.get_by_role("slider", name="Update size").press("End")
     expect(page.locator("#panel-words")).to_contain_text(re.compile("One datacenter now wins.*sends nothing"))
-    assert set(re.findall(r"(?:\d\s|\()(s|min|h|days)\b", page.locator("main").text_content())) == {"s"}
+    assert set(re.findall(r"(?:\d\s|\()(s|min|h|days)\b", panel.text_content())) == {"s"}
 
 
 def test_the_charts_follow_a_typed_size(page, panel):
@@ -179,7 +173,7 @@ def test_the_charts_follow_a_typed_size(page, panel):
     expect(panel.get_by_text("Write a number and its unit")).to_be_visible()
     assert page.locator("#panel-round").inner_html() == before
     enter(panel, "Update size, U", "2 GB")
-    round_s = Estimate(Scenario(update_size="2 GB"), 20).round_s
+    round_s = (view := first_view(Scenario(update_size="2 GB"))).round_s(rank(view)[:20])
     expect(page.locator("#panel-round figcaption")).to_contain_text(f"{round_s:.0f} s")
     expect(panel.get_by_role("slider", name="Update size")).to_have_attribute("aria-valuetext", "2 GB")
     assert page.locator("#panel-round").inner_html() != before
@@ -187,6 +181,7 @@ def test_the_charts_follow_a_typed_size(page, panel):
 
 def test_a_run_lands_in_the_band_and_keeps_its_own_settings(page, panel):
     page.get_by_role("button", name="Train for real").click()
+    expect(page.locator("#learning-chart")).to_be_in_viewport(ratio=0.95)
     dot, listed = page.locator("circle.trained"), page.locator("#results")
     expect(dot).to_have_count(1)
     x, y = (float(dot.get_attribute(name)) for name in ("cx", "cy"))  # k = 20 is the band's left edge
@@ -215,6 +210,58 @@ def test_saving_keeps_k_and_its_message_outlasts_training(page, panel, tmp_path)
     expect(page.get_by_text("Saved, with k = 2. Run it: powertrip run scenario-1.yaml")).to_be_in_viewport()
     saved = load_parameters(file=tmp_path / "scenario-1.yaml")
     assert (saved.scenario.changes(), saved.policies[0]) == ({}, "static:k=2")
+
+
+def test_a_corrected_size_is_saved_with_one_click(page, panel, tmp_path):
+    save = page.get_by_role("button", name="Save scenario")
+    save.click()
+    expect(page.locator("#saved")).to_contain_text("scenario-1.yaml")
+    enter(panel, "Update size, U", "500")
+    panel.get_by_role("textbox", name="Update size, U, typed").fill("500 MB")
+    save.click(delay=100)
+    expect(page.locator("#saved")).to_contain_text("scenario-2.yaml")
+    assert load_parameters(file=tmp_path / "scenario-2.yaml").scenario.update_size == 500e6
+    enter(panel, "Number of sites, k", "30")
+    expect(page.locator("#saved")).to_be_empty()
+
+
+def test_missing_data_is_told_beforehand_and_without_a_path(page, tmp_path, monkeypatch):
+    monkeypatch.setattr("powertrip_lib.widgets.essay.answers.files_present", lambda name: name == "digits")
+    with serving(essay.page(OFFERED, 20, 0, served=True), tmp_path) as server:
+        page.goto(server.url)
+        expect(page.locator("#lacks")).to_be_empty()
+        page.locator("#panel").get_by_label("Example").select_option("femnist")
+        expect(page.locator("#lacks")).to_contain_text("powertrip data femnist")
+        page.get_by_role("button", name="Train for real").click()
+        expect(page.locator("#progress")).to_have_text("Not trained. " + page.locator("#lacks").inner_text())
+
+
+def test_another_example_keeps_the_size_and_k_and_back_keeps_in_step(page, panel):
+    page.get_by_role("link", name="the full panel").click()
+    enter(panel, "Update size, U", "3 GB")
+    enter(panel, "Number of sites, k", "33")
+    panel.get_by_label("Example").select_option("speech")
+    expect(page).to_have_url(re.compile(r"example=speech&k=33&size=3\+GB"))
+    page.go_back()
+    expect(page.locator("#panel circle.selected")).to_have_count(20)
+    assert "?" not in page.url
+
+
+def test_the_words_follow_the_pictures(page, panel, server):
+    for example in OFFERED:
+        panel.get_by_label("Example").select_option(example)
+        first, last = page.evaluate("[0, -1].map((i) => bottomsBySize.get(settings.example).at(i).best)")
+        assert ("falls" in page.locator("#size-words").inner_text()) == (last < first)
+    page.goto(f"{server.url}?power=generated&size=2GB")
+    expect(page.locator("#panel-words")).to_contain_text("higher than at 1.5 GB, because the weights follow U")
+
+
+def test_the_last_step_shows_the_librarys_plan(page, panel):
+    best = plan(project_file("traces/calendar_sites.csv"), preset="70b", minimise="carbon", finish_by="14d")
+    before = page.locator("#lanes-power").inner_html()
+    page.get_by_label("Emit least").check()
+    expect(page.locator("#aim-words")).to_contain_text(f"emits {best.totals['carbon_kg'] / 1000:.0f} tonnes")
+    assert page.locator("#lanes-power").inner_html() != before
 
 
 def test_the_charts_fill_a_phone_and_a_projector(page, panel):
@@ -356,7 +403,7 @@ def test_in_firefox(program, server, tmp_path):
             tab = call("browsingContext.getTree")["contexts"][0]["context"]
             call("browsingContext.setViewport", context=tab, viewport={"width": 390, "height": 844})
             call("browsingContext.navigate", context=tab, url=f"{server.url}?size=2GB", wait="complete")
-            assert value("[...document.querySelectorAll('svg')].filter((one) => one.clientWidth > 340).length") == 16
+            assert value("[...document.querySelectorAll('svg')].filter((one) => one.clientWidth > 340).length") == 18
             press("#panel [name=k]", "\ue014" * 3)  # the right arrow
             value("new Promise((done) => setInterval(() => resting || done(), 20))")
             assert value("[location.search, $('panel').querySelectorAll('.selected').length]") == [

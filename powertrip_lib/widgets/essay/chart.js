@@ -1,14 +1,14 @@
-// Charts as SVG text, drawn at the size that their figure has, so that labels are as large as the text around them.
+// Charts as SVG text. screen.js or still.js says how much room one has, and puts it there.
 
 const { BLUE, SKY, ORANGE, RED, GREEN, INDIGO, YELLOW, GREY, LIGHT, INK } = NUMBERS.colours;
-const { PALE_ORANGE, PALE_GREY } = NUMBERS.rules;
+const [PALE_ORANGE, PALE_GREY] = ["#FAECCC", "#EDEDED"];
 
-const $ = (id) => document.getElementById(id);
 const escaped = (text) => String(text).replace(/[&<>"]/g, (c) => `&#${c.charCodeAt(0)};`);
-const FORMATS = [];
-const digits = (value, count) => (FORMATS[count] ??= new Intl.NumberFormat("en-US", { maximumSignificantDigits: count })).format(value);
+const joined = (sentences) => sentences.join(" ").replace(/[ \n]+/g, " ").trim();
+const digits = (value, count) => String(+value.toPrecision(count)).replace(/^\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 const seconds = (value) => `${digits(value, value < 100 ? 2 : 3)}\u00a0s`;
-const percent = (share) => `${Math.round(100 * share)}%`;
+const percent = (share) => `${Math.abs(share) < 0.01 ? digits(100 * share, 1) : digits(Math.round(100 * share), 9)}%`;
+const sitesText = (count) => `${digits(count, 9)} site${count === 1 ? "" : "s"}`;
 
 function ticks(top, count, whole) {
   const power = 10 ** Math.floor(Math.log10(top / count));
@@ -19,10 +19,9 @@ function ticks(top, count, whole) {
 /** Axes from zero up. Each is {label, top}, and may list its own ticks. Marks are in the data's units. */
 class Chart {
   constructor(id, title, x, y) {
-    Object.assign(this, { figure: $(id), title, xTop: x.top || 1, yTop: y.top || 1, keys: [] });
-    const em = (this.em = parseFloat(getComputedStyle(this.figure).fontSize));
-    this.width = this.figure.clientWidth;
-    this.height = Math.round(Math.max(Math.min(0.58 * this.width, 0.33 * innerHeight), 13 * em));
+    const { em, width, tallest } = roomOf(id);
+    Object.assign(this, { id, title, em, width, xTop: x.top || 1, yTop: y.top || 1, keys: [] });
+    this.height = Math.round(Math.max(Math.min(0.58 * width, tallest), 13 * em));
     const yTicks = y.label ? ticks(this.yTop, 5, y.whole) : [];
     this.left = y.room ? y.room * em : em * (y.label ? 2 + 0.56 * most(yTicks.map(([, text]) => text.length)) : 0.6);
     [this.right, this.top, this.bottom] = [this.width - 1.4 * em, 0.6 * em, this.height - 2.9 * em];
@@ -43,7 +42,7 @@ class Chart {
   }
 
   y(value) {
-    return this.bottom - (this.bottom - this.top) * Math.min(value / this.yTop, 1);
+    return this.bottom - (this.bottom - this.top) * Math.min(value / this.yTop, 100); // what is higher leaves the picture
   }
 
   text(x, y, words, side) {
@@ -85,13 +84,10 @@ class Chart {
 
   /** An entry of the legend. Its shape is a box, a line, dashes, a dot or a ring. */
   key(words, colour, shape = "box") {
-    this.keys.push(`<span><i class="${shape}" style="color:${colour}"></i>${escaped(words)}</span>`);
+    this.keys.push({ words, colour, shape });
   }
 
   show() {
-    const size = `width="${this.width}" height="${this.height}"`;
-    this.figure.innerHTML = `<figcaption>${escaped(this.title)}</figcaption>
-      <svg role="img" aria-label="${escaped(this.title)}" ${size}>${this.parts.join("")}</svg>
-      <div class="keys">${this.keys.join("")}</div>`;
+    put(this.id, this);
   }
 }

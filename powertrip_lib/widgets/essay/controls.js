@@ -1,6 +1,6 @@
 // Sliders and menus. They are the browser's own elements, so they have labels and work by keyboard.
 
-const shownValue = (settings, name) => ({ ...settings, alpha: weights(settings)[0], beta: weights(settings)[1] })[name];
+const shownValue = (settings, name) => ({ ...settings, share: settings.alpha, alpha: weights(settings)[0], beta: weights(settings)[1] })[name];
 
 /** A slider, and a readout that can be typed into. Each builder returns what brings it up to date. */
 function slider(place, id, name) {

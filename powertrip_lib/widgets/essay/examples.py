@@ -9,7 +9,16 @@ from pydantic import Field
 from powertrip_lib.base.errors import unknown
 from powertrip_lib.base.settings import BitsPerSecond, Bytes, Count, NonNegative, Seconds, Settings, Whole
 from powertrip_lib.core.scenario import MAX_SITES, Scenario
-from powertrip_lib.widgets.recorded_runs import BUFFERED, RECORDINGS, recording_for, recordings_for
+from powertrip_lib.core.world.world import World
+from powertrip_lib.experiments.world_building import build_world
+from powertrip_lib.widgets.recorded_runs import (
+    BUFFERED,
+    RECORDINGS,
+    Recording,
+    protocol_of,
+    recording_for,
+    recordings_for,
+)
 
 OWN = "own"
 POWERS: dict[Any, str] = {"uniform": "Anything from 10% to 100%", "generated": "Like Google's (generated)"}
@@ -17,20 +26,47 @@ POWERS: dict[Any, str] = {"uniform": "Anything from 10% to 100%", "generated": "
 
 @dataclass(frozen=True)
 class Example:
-    """A scenario to start from."""
+    """A scenario to start from. Unless it is `varied`, its power, protocol and seed are fixed."""
 
     title: str
     scenario: Scenario
+    varied: bool = True
+    estimated: bool = True  # or only its rounds' times are shown, which need no recorded runs
+
+    @cached_property
+    def world(self) -> World:
+        return build_world(self.scenario, 0)
+
+    @cached_property
+    def recordings(self) -> dict[str, Recording]:
+        """By protocol."""
+        return recordings_for(self.scenario) if self.estimated else {}
+
+    @property
+    def protocol(self) -> str:
+        return protocol_of(self.scenario) if self.estimated else self.scenario.protocol
+
+    @property
+    def has_recorded_sites(self) -> bool:
+        """Whether it has the generated sites of the recorded runs, and as many."""
+        counts = {one.scenario.site_count for one in self.recordings.values()}
+        return not self.scenario.sites_file and self.scenario.site_count in counts
+
+    @property
+    def power_is_speed(self) -> bool:
+        """In a table that counts GPUs, a site's power is its speed against the fastest site's."""
+        return self.world.fleet.gpus is not None
 
     @cached_property
     def powers(self) -> dict[str, Scenario]:
         """The scenario with each kind of power, its own first."""
-        return {str(power): self.scenario.replace(power=power) for power in (self.scenario.power, *POWERS)}
+        kinds = (self.scenario.power, *(POWERS if self.varied else ()))
+        return {str(power): self.scenario.replace(power=power) for power in kinds}
 
     @cached_property
     def protocols(self) -> dict[str, dict[str, Any]]:
         """The keys that choose each protocol of which there is an estimate. A buffer's rounds are many and short."""
-        keys: dict[str, dict[str, Any]] = {label: {"protocol": label} for label in recordings_for(self.scenario)}
+        keys: dict[str, dict[str, Any]] = {label: {"protocol": label} for label in self.recordings or [self.protocol]}
         if self.scenario.ends_together:
             keys.pop(BUFFERED, None)
         elif BUFFERED in keys and "max_rounds" not in self.scenario.changes():

@@ -1,8 +1,9 @@
-// The sums of widgets/explorer_estimate.py, on the library's fleets and fits. A test holds the two together.
-"use strict";
+// A round's time and the estimates, from the library's fleets and fits. Tests hold the times to the library's clock.
 
-const NUMBERS = JSON.parse(document.getElementById("numbers").textContent);
-const { FLAT, SAME, CURVE_POINTS, OUTLIER, MOST_MARKS } = NUMBERS.rules;
+const [FLAT, SAME] = [1.05, 1.02]; // times within these factors of the least are the flat bottom, and as good as the least
+const HUMP = 1.01; // a rise by this factor ends a dip
+const CURVE_POINTS = 100;
+const { OUTLIER } = NUMBERS.powertrip;
 const ARRAYS = [];
 
 function unpacked(index) {
@@ -17,8 +18,8 @@ function sum(values) {
 }
 
 const mean = (values) => sum(values) / values.length;
-const most = (values) => Math.max.apply(null, values);
-const least = (values) => Math.min.apply(null, values);
+const most = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
+const least = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const range = (from, to) => Array.from({ length: to - from + 1 }, (_, i) => from + i);
 
 /** A line through some points, level beyond its ends. */
@@ -111,7 +112,8 @@ class Fleet {
 
   /** How many of k sites the model learns from. */
   learning(k) {
-    return this.protocol.name === "deadline" ? Math.ceil(this.protocol.share * k - 1e-9) : k;
+    const { name, share, first } = this.protocol;
+    return name === "deadline" ? Math.min(Math.ceil((share ?? 1) * k - 1e-9), first ?? k) : k;
   }
 
   roundTime(sites) {
@@ -120,7 +122,7 @@ class Fleet {
 
   /** The round's time with the first of some sites, with the first two, and so on, from each site's own time. */
   growingRounds(done) {
-    const { name, size } = this.protocol;
+    const { name, size, after } = this.protocol;
     const rising = [];
     let [slowest, rate] = [0, 0];
     return done.map((own, before) => {
@@ -130,7 +132,7 @@ class Fleet {
       let at = before;
       for (; at > 0 && rising[at - 1] > own; at--) rising[at] = rising[at - 1];
       rising[at] = own;
-      return rising[this.learning(before + 1) - 1];
+      return Math.max(Math.min(rising[this.learning(before + 1) - 1], after ?? Infinity), rising[0]);
     });
   }
 
@@ -158,7 +160,7 @@ class Estimate {
     this.settings = settings;
     this.example = NUMBERS.examples[settings.example];
     this.recording = NUMBERS.recordings[this.example.protocols[settings.protocol].recording];
-    this.model = this.recording.models.at(-1);
+    this.model = this.recording?.models.at(-1);
     this.fleet = new Fleet(settings, this.example.powers[settings.power].shown[settings.seed]);
     this.order = this.fleet.ranked();
     this.k = Math.min(settings.k, this.order.length);
@@ -166,7 +168,13 @@ class Estimate {
     this.times = this.fleet.times(this.selected);
     this.roundTime = this.fleet.roundTime(this.selected);
     this.slowest = this.times.done.indexOf(most(this.times.done));
-    this.leastK = Math.min(this.model.least_k, this.fleet.learning(this.order.length));
+    // How many sites the recorded runs needed rules out no k in another world, where each added site may be very slow.
+    this.leastK = this.example.recorded ? this.model?.least_k : 1;
+  }
+
+  /** Whether recorded runs with this many sites reached the target. */
+  tried(k) {
+    return this.fleet.learning(k) >= this.model.least_k;
   }
 
   get valley() {
@@ -191,7 +199,7 @@ class Estimate {
       const ofRounds = logSpread(model, Math.max(learning, model.least_k));
       const spread = Math.sqrt(ofRounds ** 2 + mean(logs.map((log) => (log - middle) ** 2)));
       const [low, high] = [-model.reach, model.reach].map((side) => rounds * roundTime * Math.exp(side * spread - spread ** 2 / 2));
-      return { k, rounds, roundTime, time: rounds * roundTime, low, high, arrives: learning >= this.leastK };
+      return { k, rounds, roundTime, time: rounds * roundTime, low, high, arrives: learning >= this.leastK || k === ks.at(-1) };
     });
   }
 
@@ -199,11 +207,20 @@ class Estimate {
     return this.valley.find((point) => point.k >= k) ?? this.valley.at(-1);
   }
 
+  /** The first stretch of k that is as good as any, and `others`, the stretches beyond a hump that are so too. */
   get bottom() {
     const arriving = this.valley.filter((point) => point.arrives);
     const fastest = least(arriving.map((point) => point.time));
-    const [flat, same] = [FLAT, SAME].map((within) => arriving.filter((point) => point.time <= within * fastest));
-    return { low: flat[0].k, best: same[0].k, high: flat.at(-1).k };
+    const stretches = [];
+    arriving.forEach((point, i) => {
+      if (point.time > FLAT * fastest) return;
+      if (!stretches.length || stretches.at(-1).at(-1) !== arriving[i - 1]) stretches.push([]);
+      stretches.at(-1).push(point);
+    });
+    let dip = Infinity; // the estimate is too rough to prefer a later dip in the same stretch
+    for (const { time } of stretches[0]) if (time > HUMP * (dip = Math.min(dip, time))) break;
+    const [first, ...others] = stretches.map((points) => ({ low: points[0].k, high: points.at(-1).k }));
+    return { ...first, best: stretches[0].find(({ time }) => time <= SAME * dip).k, others };
   }
 
   get central() {
@@ -227,7 +244,8 @@ class Estimate {
     };
   }
 
-  /** core/policies/powertrip.py with its default options, against the fitted learning curves. */
+  /** core/policies/powertrip.py with its default options, against the fitted learning curves. A round ends where the
+   * curve of its own k is after so many rounds, as a model trained on few sites catches up soon after it gets more. */
   growing() {
     const { start, window, patience, stall } = NUMBERS.powertrip;
     const { models } = this.recording;

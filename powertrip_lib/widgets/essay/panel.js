@@ -25,21 +25,41 @@ function drawPolicies(id, policies) {
   chart.show();
 }
 
-function panel(settings) {
-  const now = new Estimate(settings);
-  const { policies } = now;
-  const trained = results.filter((result) => valleyOf(result.settings) === valleyOf(settings));
-  const chart = valleyChart("panel-valley", now, { band: true, reaching: trained.map((result) => result.seconds) });
+function settingsText(own) {
+  const example = exampleOf(own);
+  const [alpha, beta] = weights(own).map((one) => one.toFixed(2));
+  const unusual = ["bandwidth", "compute", "power", "protocol"].filter((name) => own[name] !== example.start[name]);
+  const others = unusual.map((name) => (name === "compute" ? "W = " : "") + FIELDS[name].text(own[name]) + (name === "power" ? " power" : ""));
+  return [example.title, `k = ${own.k}`, `U = ${quantityText("size", own.size)}`, `α = ${alpha}`, `β = ${beta}`, ...others, `seed ${own.seed}`].join(", ");
+}
+
+const resultText = (result) => `${settingsText(result.settings)}: target ${result.status} in ${result.rounds} rounds, ${seconds(result.seconds)}.`;
+const isOnValley = (result, settings) => valleyOf(result.settings) === valleyOf(settings);
+
+function drawValley(id, now, trained) {
+  const chart = valleyChart(id, now, { band: true, reaching: trained.map((result) => result.seconds) });
   for (const result of trained) {
     const mark = { kind: "trained", name: resultText(result), size: 0.4, ring: result.status !== "reached" };
     chart.dot(result.settings.k, result.seconds, GREEN, mark);
   }
   if (trained.length) chart.key("your real runs", GREEN, "dot");
   chart.show();
-  drawSites("panel-sites", now);
-  drawRound("panel-round", now);
-  drawPolicies("panel-policies", policies);
-  const rivals = Object.entries(policies).flatMap(([policy, time]) => (policy === "centralized" ? [] : time));
-  say("panel-words", whatLimits(now), whereKIs(now), oneDatacenter(now, rivals));
-  listResults(trained);
 }
+
+function panel(settings, results) {
+  const now = new Estimate(settings);
+  const policies = now.model && now.policies;
+  const draw = {
+    valley: (id) => drawValley(id, now, results.filter((result) => isOnValley(result, settings))),
+    policies: (id) => drawPolicies(id, policies),
+    sites: (id) => drawSites(id, now),
+    round: (id) => drawRound(id, now),
+  };
+  for (const name of NUMBERS.charts ?? Object.keys(draw)) draw[name](`panel-${name}`);
+  if (!policies) return say("panel-words", whatLimits(now));
+  const rivals = Object.entries(policies).flatMap(([policy, time]) => (policy === "centralized" ? [] : time));
+  say("panel-words", whatLimits(now), whereKIs(now), whyMore(now), oneDatacenter(now, rivals));
+}
+
+/** What to draw, and the settings that each follows besides the example. Other scripts add to it. */
+const DRAWN = [[panel, ...PANEL_SETTINGS]];

@@ -15,10 +15,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from powertrip_lib.base.errors import InputError
-from powertrip_lib.core.policies.policy import Round
+from powertrip_lib.widgets.essay.answers import save, train
 from powertrip_lib.widgets.essay.examples import Chosen, Example
-from powertrip_lib.widgets.real_training import train
-from powertrip_lib.widgets.saving import save
 
 PLACES = 40  # in the line for training
 MOST_BYTES = 2_000
@@ -64,7 +62,7 @@ class EssayServer(ThreadingHTTPServer):
 
     def __init__(self, html: str, offered: dict[str, Example], folder: Path, host: str, port: int) -> None:
         self.html, self.offered, self.folder = html.encode(), offered, folder
-        self.line, self.saving = Line(), threading.Lock()
+        self.line = Line()
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         for tried in count(1):
             try:
@@ -123,14 +121,11 @@ class _Handler(BaseHTTPRequestHandler):
             return self._say(problem=str(error))
         self._begin(HTTPStatus.OK, "application/x-ndjson")
         if self.path == "/save":
-            with self.server.saving:
-                message = save(self.server.folder, scenario, chosen.k, chosen.seed)
-            return self._say(message=message)
+            return save(self.server.folder, scenario, chosen.k, chosen.seed, self._say)
         try:
             with self.server.line.turn(lambda ahead: self._say(ahead=ahead)):
                 self._say(ahead=0)
-                done = train(scenario, chosen.k, chosen.seed, self._watch)
-            self._say(status=done.status, rounds=done.rounds, seconds=done.seconds)
+                train(scenario, chosen.k, chosen.seed, self._say)
         except Exception as error:  # the reader cannot see this terminal
             self._say(problem=str(error))
 
@@ -148,9 +143,6 @@ class _Handler(BaseHTTPRequestHandler):
             raise
         except (ValueError, TypeError, RecursionError):
             raise InputError("Send the settings as a JSON object.") from None
-
-    def _watch(self, past: Round) -> None:
-        self._say(round_s=past.seconds, accuracy=past.accuracy)
 
     def _begin(self, status: HTTPStatus, kind: str) -> None:
         self.send_response(status)

@@ -1,10 +1,10 @@
-// The reader's settings. Those that differ from the example's own are kept in the page's address.
+// The reader's settings.
 
 function startOf(example) {
   const { start, names, protocols } = NUMBERS.examples[example];
-  const reliable = NUMBERS.recordings[protocols.synchronous.recording].models.at(-1).least_k;
+  const reliable = NUMBERS.recordings[protocols.synchronous?.recording]?.models.at(-1).least_k;
   const k = Math.min(Math.max(NUMBERS.start.k, example === NUMBERS.start.example ? 1 : reliable), names.length);
-  const ofSteps = { sites: k, update: start.size, weight: 0.5, round: 1, rule: "synchronous" };
+  const ofSteps = { sites: k, update: start.size, weight: 0.5, round: 1, rule: "synchronous", aim: "all" };
   return { ...NUMBERS.start, ...start, ...ofSteps, example, k };
 }
 
@@ -70,6 +70,8 @@ const FIELDS = {
   weight: share("Weight of power, α"),
   round: number("Round", ({ example }) => range(1, walksOf(example).followed.k.length)),
   rule: choice("Protocol", () => titled(Object.keys(NUMBERS.protocols), NUMBERS.protocols)),
+  aim: choice("Aim", () => titled(Object.keys(NUMBERS.plans), NUMBERS.plans)),
+  share: share("Weight of power, α (β is 1 − α)"),
   k: count("Number of sites, k"),
   size: quantity("size", "Update size, U"),
   alpha: share("Weight of power, α"),
@@ -81,37 +83,23 @@ const FIELDS = {
   seed: number("Seed (which fleet)", () => NUMBERS.stops.seed),
 };
 
+/** What the reader has set that holds in another example too. */
+function carried(settings, example) {
+  const [start, sites] = [startOf(settings.example), NUMBERS.examples[example].names.length];
+  const own = ["k", "sites", "size", "update", "weight", "rule", "aim"].filter((name) => settings[name] !== start[name]);
+  return Object.fromEntries(own.map((name) => [name, ["k", "sites"].includes(name) ? Math.min(settings[name], sites) : settings[name]]));
+}
+
 /** The settings with one of them changed. It throws an error if they would make no sense. */
 function changed(settings, name, value) {
-  if (name === "example") return { ...startOf(value), rule: settings.rule };
+  if (name === "example") return { ...startOf(value), ...carried(settings, value) };
+  if (name === "share") return { ...settings, alpha: value, beta: 1 - value };
   if (name === "bandwidth" && settings.bandwidth === null) throw new Error("These sites have their own links.");
   if (name !== "alpha" && name !== "beta") return { ...settings, [name]: value };
   const [alpha, beta] = weights(settings);
   const next = { ...settings, ...(value === null ? { alpha: null, beta: null } : { alpha, beta, [name]: value }) };
   if (next.alpha === 0 && next.beta === 0) throw new Error("α and β cannot both be 0.");
   return next;
-}
-
-function addressOf(settings) {
-  const start = { ...startOf(settings.example), example: NUMBERS.start.example };
-  const own = Object.keys(FIELDS).filter((name) => settings[name] !== start[name]);
-  const text = (name) => (["alpha", "beta"].includes(name) ? String(settings[name] ?? "auto") : FIELDS[name].text(settings[name]));
-  return `${location.pathname}${own.length ? "?" : ""}${new URLSearchParams(own.map((name) => [name, text(name)]))}${location.hash}`;
-}
-
-/** The settings in an address, and the names of those that could not be used. */
-function fromAddress(search) {
-  const [given, unused] = [new URLSearchParams(search), []];
-  let settings = startOf(NUMBERS.start.example);
-  for (const name of Object.keys(FIELDS).filter((one) => given.has(one))) {
-    try {
-      const follows = ["alpha", "beta"].includes(name) && given.get(name) === "auto";
-      settings = changed(settings, name, follows ? null : FIELDS[name].parse(given.get(name), settings));
-    } catch {
-      unused.push(name);
-    }
-  }
-  return { settings, unused };
 }
 
 /** The panel's settings as the server takes them. */

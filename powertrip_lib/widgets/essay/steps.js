@@ -38,10 +38,10 @@ function fewerRounds(now) {
   const [here, first, last] = [now.at(now.k), now.valley.find((point) => point.arrives), now.valley.at(-1)];
   const largest = most(runs.map((run) => run.k));
   say("rounds-words",
-    here.arrives ? `With ${now.k} sites, a run needs about ${Math.round(here.rounds)} rounds.`
-      : `With fewer than ${first.k} sites, runs often missed the target or were not tried, so the dashed curve is a guess, and a hopeful one.`,
+    now.tried(now.k) ? `With ${sitesText(now.k)}, a run needs about ${Math.round(here.rounds)} rounds.`
+      : `With fewer than ${now.model.least_k} sites, runs often missed the target or were not tried, so the curve in the grey is a guess, and a hopeful one.`,
     first.rounds > 1.15 * last.rounds
-      ? `From ${first.k} sites to ${last.k}, the rounds fall from ${Math.round(first.rounds)} to ${Math.round(last.rounds)}: quickly at first, and then hardly at all.`
+      ? `From ${sitesText(first.k)} to ${last.k}, the rounds fall from ${Math.round(first.rounds)} to ${Math.round(last.rounds)}: quickly at first, and then hardly at all.`
       : `In this example, going beyond ${first.k} sites saves hardly any rounds.`,
     now.k > largest ? `No run had more than ${largest} sites, so beyond that the curve is a guess.` : "");
 }
@@ -70,7 +70,7 @@ function product(now) {
   const leftWall = now.recording.runs.some((run) => run.k < now.bottom.low)
     ? "Here the valley's left wall is a cliff: with fewer sites, a run cannot be relied on to arrive at all."
     : `No run had fewer than ${now.bottom.low} sites, so the true bottom may lie further left.`;
-  say("valley-words", `With ${now.k} sites: ${digits(rounds, 3)} rounds × ${digits(roundTime, 3)}\u00a0s ≈ ${seconds(time)}.`, whereKIs(now),
+  say("valley-words", `With ${sitesText(now.k)}: ${digits(rounds, 3)} rounds × ${digits(roundTime, 3)}\u00a0s ≈ ${seconds(time)}.`, whereKIs(now),
     now.bottom.high > now.bottom.low ? `Any k from ${span(now.bottom)} is within ${percent(FLAT - 1)} of the fastest.` : "",
     atTheEdge ? leftWall : "");
 }
@@ -99,7 +99,9 @@ function updateSize({ example, update }) {
   path.key("your U", BLUE, "dashes");
   path.show();
   const { k, time } = now.at(now.bottom.best);
-  say("size-words", `At ${quantityText("size", update)} the best k is about ${k}, and takes ${seconds(time)}.`,
+  const [first, last] = [0, -1].map((i) => bottomsBySize.get(example).at(i).best);
+  const moves = last < first ? `the best k falls from ${first} to ${last}` : `the best k ${last > first ? `rises from ${first} to` : "ends as it began, at"} ${last}`;
+  say("size-words", `From end to end of the slider, ${moves}.`, `At ${quantityText("size", update)} the best k is about ${k}, and takes ${seconds(time)}.`,
     oneDatacenter(now) || `One datacenter takes ${seconds(now.central.time)}. ${tooClose(now.central.time, time)}`);
 }
 
@@ -108,7 +110,7 @@ function whichSites({ example, weight }) {
   const [now, nearest, strongest] = [weight, 0, 1].map(under);
   drawSites("weighed-chart", now);
   drawRound("weighed-bars", now, most([now, nearest, strongest].map((one) => one.roundTime)));
-  say("weight-words", `With these ${now.k} sites a round takes ${seconds(now.roundTime)}. The nearest ${now.k} (α = 0) need
+  say("weight-words", `With ${sitesText(now.k)} a round takes ${seconds(now.roundTime)}. The nearest ${now.k} (α = 0) need
     ${seconds(nearest.roundTime)}, and the strongest ${now.k} (α = 1) need ${seconds(strongest.roundTime)}.`, whatLimits(now));
 }
 
@@ -149,7 +151,7 @@ function walk({ example, round }) {
   chart.key("the others", LIGHT, "line");
   chart.key("flat bottom", PALE_ORANGE);
   chart.show();
-  say("walk-words", `Round ${round} uses ${k} sites, and ends after ${seconds(elapsed)} in all with ${percent(accuracy)} right.`);
+  say("walk-words", `Round ${round} uses ${sitesText(k)}, and ends after ${seconds(elapsed)} in all with ${percent(accuracy)} right.`);
   say("race-words", raceWords(now.recording.race), example === "own" ? `These runs are of the example “${now.example.title}”.` : "");
 }
 
@@ -163,8 +165,8 @@ const PROTOCOL_WORDS = {
     now only delivers less often, so the right wall falls away. The price is many more steps, with stale updates.`,
 };
 
-function drawTimeline(id, { timeline }) {
-  const top = 3.05 * NUMBERS.protocols.synchronous.timeline[0].end_s;
+function drawTimeline(id, timeline) {
+  const top = 3.05 * NUMBERS.timelines.synchronous[0].end_s;
   const lanes = [...new Set(timeline.map((update) => update.site))].sort();
   const chart = new Chart(id, `The first rounds, a lane for each of ${lanes.length} sites`, { label: "Time (s)", top }, { top: lanes.length });
   for (const { site, start_s, compute_s, delay_s, end_s, dropped } of timeline.filter((update) => update.start_s < top)) {
@@ -183,7 +185,7 @@ function drawTimeline(id, { timeline }) {
 function otherProtocol({ rule }) {
   const [now, waiting] = [rule, "synchronous"].map((protocol) => stepEstimate("digits", { protocol }));
   const protocol = NUMBERS.protocols[rule];
-  drawTimeline("timeline-chart", protocol);
+  drawTimeline("timeline-chart", NUMBERS.timelines[rule]);
   const chart = valleyChart("reshaped-chart", now, { marksK: false, reaching: [waiting.valley.at(-1).time] });
   if (rule !== "synchronous") {
     drawCurve(chart, waiting.valley, "time", GREY, 1.5);
@@ -200,5 +202,4 @@ function howManySites({ example, sites }) {
   for (const draw of [fewerRounds, longerRounds, product]) draw(now);
 }
 
-/** What to draw, and the settings that it follows besides the example. */
-const STEPS = [[introduce], [howManySites, "sites"], [updateSize, "update"], [whichSites, "weight"], [walk, "round"], [otherProtocol, "rule"]];
+DRAWN.push([introduce], [howManySites, "sites"], [updateSize, "update"], [whichSites, "weight"], [walk, "round"], [otherProtocol, "rule"]);
