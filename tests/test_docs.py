@@ -11,7 +11,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from powertrip_lib.base.paths import PROJECT
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 from powertrip_lib.experiments.sweep import Sweep
 from powertrip_lib.planner.sites_template import write_template
 
@@ -132,7 +132,7 @@ def run_command(line, folder):
         words += ["--scenario", "digits_8s"]  # the others need downloads
     elif words[0] == "reproduce":  # its kernels are other processes
         words += ["--profile", "smoke", "--out", "figures"]
-    done = CliRunner().invoke(app, words, catch_exceptions=False)
+    done = CliRunner().invoke(application(), words, catch_exceptions=False)
     assert (done.exit_code, bool(done.stdout.strip())) == (0, True), f"{line}\n{done.output}"
 
 
@@ -172,7 +172,7 @@ def test_each_excuse_is_still_needed_and_its_test_exists(name, pattern):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_command_and_flag_exists_even_in_prose(page):
-    commands = get_command(app).commands
+    commands = get_command(application()).commands
     for name, rest in re.findall(r"(?:^|`|&& )powertrip ([a-z]+)([^`&#\n]*)", text_of(page), re.MULTILINE):
         flags = {flag for one in commands[name].params for flag in (*one.opts, *one.secondary_opts)}
         assert set(re.findall(r" (--[\w-]+)", rest)) <= {*flags, "--help"}, name + rest

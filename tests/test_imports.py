@@ -59,5 +59,16 @@ def test_no_two_files_have_one_name():
 
 @pytest.mark.slow
 def test_the_library_and_the_command_load_no_torch():
-    code = "import sys, powertrip_lib.cli, powertrip_lib.plots; sys.exit('torch' in sys.modules)"
+    code = "import sys; from powertrip_lib import *; from powertrip_lib import cli, plots"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", f"{code}; cli.application(); sys.exit('torch' in sys.modules)"]
+        ).returncode
+        == 0
+    )
+
+
+@pytest.mark.slow
+def test_the_list_of_commands_loads_none_of_them():
+    code = "import sys; from powertrip_lib import cli; cli.application(()); sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

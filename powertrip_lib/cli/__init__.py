@@ -1,5 +1,6 @@
 """The `powertrip` command. Results go to standard output and progress to standard error."""
 
+import ast
 import codecs
 import errno
 import io
@@ -9,28 +10,43 @@ import re
 import signal
 import sys
 import warnings
+from collections.abc import Container
 from importlib import import_module
+from importlib.resources import files
 
 import typer
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.tables.notes import LOG
 
-app = typer.Typer(
-    help="Choose which sites to train on, round by round.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
 _COMMANDS = {  # each is a function in <its name>_command.py
     "Start": ("reproduce", "explore", "init", "data"),
     "Across sites": ("run", "sweep", "arena", "federate", "plan"),
     "Across real hosts": ("hub", "site"),
     "Inside a site": ("tune", "telemetry", "schedule"),
 }
-for _panel, _names in _COMMANDS.items():
-    for _name in _names:
-        app.command(rich_help_panel=_panel)(getattr(import_module(f"{__name__}.{_name}_command"), _name))
+
+
+def application(loaded: Container[str] | None = None) -> typer.Typer:
+    """The commands. Loading one takes a second, so any that is not to be `loaded` has only its description."""
+    app = typer.Typer(
+        help="Choose which sites to train on, round by round.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for panel, names in _COMMANDS.items():
+        for name in names:
+            if loaded is None or name in loaded:
+                app.command(rich_help_panel=panel)(getattr(import_module(f"{__name__}.{name}_command"), name))
+            else:
+                app.command(name, help=_description(name), rich_help_panel=panel)(lambda: None)
+    return app
+
+
+def _description(name: str) -> str | None:
+    module = ast.parse((files(__name__) / f"{name}_command.py").read_bytes())
+    return next(ast.get_docstring(one) for one in module.body if isinstance(one, ast.FunctionDef) and one.name == name)
 
 
 def main() -> None:
@@ -55,7 +71,7 @@ def carry_out(arguments: list[str] | None = None) -> None:
     LOG.setLevel(logging.INFO)
     LOG.propagate = False
     try:
-        app(arguments)
+        application(sys.argv[1:] if arguments is None else arguments)(arguments)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

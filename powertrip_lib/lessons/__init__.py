@@ -5,7 +5,7 @@ from typing import Any
 
 from powertrip_lib.base.errors import unknown
 from powertrip_lib.lessons import cost_exercises, policy_exercises, protocol_exercises, selection_exercises
-from powertrip_lib.lessons.hints import BLANK
+from powertrip_lib.lessons.hints import BLANK, error_hint
 
 __all__ = ["check"]
 _CHECKS = cost_exercises.CHECKS | selection_exercises.CHECKS | policy_exercises.CHECKS | protocol_exercises.CHECKS
@@ -23,6 +23,5 @@ def check(exercise: str, answer: Any) -> None:
     try:
         hint = BLANK if isinstance(answer, EllipsisType) else _CHECKS[exercise](answer)
     except Exception as error:  # the learner's code may do anything
-        blank = "ellipsis" in str(error).lower()
-        hint = BLANK if blank else f"Your answer raised {type(error).__name__}: {error}"
+        hint = error_hint(error)
     print(f"Not yet. {hint}" if hint else "Right.")

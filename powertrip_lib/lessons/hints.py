@@ -7,6 +7,13 @@ from typing import Any
 import numpy as np
 
 BLANK = "Replace the ... with your answer."
+_ON_SELF = "A policy's own fields cannot change. Count rounds by len(view.history), or keep a count in view.memory."
+_BY_ERROR = {
+    "ellipsis": BLANK,
+    "truth value of an array": "Python's max and min compare single numbers. For arrays, use np.maximum or np.minimum.",
+    "frozen": _ON_SELF,
+    "has no field": _ON_SELF,
+}
 Function = Callable[..., Any]
 
 
@@ -37,6 +44,12 @@ def function_hint(
         return "Your function gives the same result whatever it is given. Work it out from its arguments."
     case, one = next((case, one) for case, one in zip(cases, given, strict=True) if not _same(one, right(*case), 1e-6))
     return f"{otherwise} Given {', '.join(map(_text, case))}, yours returns {_text(one)}, not {_text(right(*case))}."
+
+
+def error_hint(error: Exception) -> str:
+    """The hint for an answer that raised an error."""
+    hints = (text for words, text in _BY_ERROR.items() if words in str(error).lower())
+    return next(hints, f"Your answer raised {type(error).__name__}: {error}")
 
 
 def choice_hint(answer: Any, hints: dict[str, str]) -> str:

@@ -17,6 +17,7 @@ DEADLINES = [  # each site's time, and the deadline: some are late, none is, and
 OVERLAPS = [  # computing and sending: the one sets the time, and then the other
     (np.array([8.0, 32.0, 16.0]), np.array([12.0, 1.0, 3.0])),
     (np.array([9.0, 14.0, 10.0, 11.0]), np.array([21.0, 13.0, 2.0, 5.0])),
+    (np.array([20.0, 25.0, 6.0]), np.array([18.0, 2.0, 9.0])),  # the site with the largest sum is not the slowest
 ]
 
 
@@ -54,6 +55,10 @@ def _overlap(answer: Any) -> str:
         (lambda c, d: (c + d).max(), "That is lesson 1's round. Now a site computes and sends at the same time."),
         (lambda c, d: c.max() + d.max(), "A site now computes and sends at the same time, so the times do not add up."),
         (np.maximum, "That is each site's own time. The round still waits for the slowest."),
+        (
+            lambda c, d: np.maximum(c, d)[(c + d).argmax()],
+            "With overlap, the largest sum need not be the slowest site.",
+        ),
         (lambda c, d: c.max(), "Sending is not free. If it takes longer than computing, it sets the pace."),
         (lambda c, d: d.max(), "Computing is not free. If it takes longer than sending, it sets the pace."),
         (lambda c, d: np.minimum(c, d).max(), "Both must be finished, so a site needs the longer of its two times."),

@@ -58,7 +58,8 @@ def _variables(namespace: dict[str, Any], known: Collection[str]) -> dict[str, A
         is_hidden = name.startswith(("_", "PAPERMILL_")) or name in kernels_own
         if name in known or name in removed or is_hidden or not isinstance(value, _PLAIN):
             continue
-        if name in in_cell or _FIRST not in namespace:
+        is_answer = len(known) == 0 and "_ih" in namespace  # as in a lesson whose first cell was not run first
+        if name in in_cell or not (_FIRST in namespace or is_answer):
             problem = unknown("parameter", name, known) if len(known) > 1 else f"This notebook has no {name!r} to set."
             remedy = "set it in a later cell" if name in in_cell else f"run `del {name}`"
             raise InputError(
@@ -81,7 +82,9 @@ def _of_parameters_cell(namespace: dict[str, Any]) -> tuple[set[str], set[str]]:
     for source in namespace.get("_ih", ()):
         names = set()
         with suppress(SyntaxError):
-            targets = (one for line in ast.parse(source).body if isinstance(line, ast.Assign) for one in line.targets)
+            lines = ast.parse(source).body
+            targets = [one for line in lines if isinstance(line, ast.Assign) for one in line.targets]
+            targets += [line.target for line in lines if isinstance(line, ast.AnnAssign)]
             names = {node.id for one in targets for node in ast.walk(one) if isinstance(node, ast.Name)}
         if source.startswith("# Parameters\n"):
             now |= names

@@ -42,6 +42,7 @@ CURRENCY_WORDS |= {
     ]
 }
 MONEY = re.compile("|".join(map(re.escape, CURRENCY_WORDS)), re.IGNORECASE)
+_MONEY_WORD = re.compile(rf"(?<![^\W\d_])(?:{MONEY.pattern})(?![^\W\d_])|[$€£¥₹]", re.IGNORECASE)
 _ANGLE = re.compile(
     r"([NSEW]?) ?([-+]?\d+\.?\d*) ?(?:°|O|DEG(?:REES)?)? ?(?:([0-5]?\d(?:\.\d+)?) ?['\u2032] ?)?"
     r"(?:([0-5]?\d(?:\.\d+)?) ?(?:\"|''|\u2032\u2032) ?)?([NSEW]?)"
@@ -59,8 +60,27 @@ def compact(text: str) -> str:
     >>> compact("Distance to the aggregator (in km)"), compact("egress_usd_per_GB")
     ('Distancekm', 'egressusd/GB')
     """
-    words = re.sub(r"[\s_()\[\],:*-]+", " ", unicodedata.normalize("NFKC", text))
-    return re.sub(r"(?i)\bper\b", "/", _FILLER.sub("", words)).replace(" ", "")
+    spaced = re.sub(r"[\s_()\[\],:*-]+", " ", unicodedata.normalize("NFKC", text))
+    return re.sub(r"(?i)\bper\b", "/", _FILLER.sub("", spaced)).replace(" ", "")
+
+
+def words(text: str) -> list[str]:
+    """A header's words and signs.
+
+    >>> words("gpuPrice_EUR/h")
+    ['gpu', 'Price', 'EUR', '/', 'h']
+    """
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    return re.findall(r"[^\W_]+|[^\w\s]", spaced)
+
+
+def currencies(text: str) -> list[str]:
+    """The words and signs for money in some text.
+
+    >>> currencies("Saudi price, Europe (usd/kWh) 3€")
+    ['usd', '€']
+    """
+    return _MONEY_WORD.findall(" ".join(words(text)))
 
 
 def units(example: str, factors: Mapping[str, float]) -> Factor:

@@ -91,6 +91,21 @@ STEP_PARTS = ("stage", "instruction")
 # Finished runs: CodeCarbon
 RUN_ID, GPU_ENERGY = ("run id",), ("gpu energy",)
 
+MEANINGS = {
+    "carbon": ("carbon co2 co2e co2eq gco2 gco2e gco2eq ghg greenhouse emission emissions", "embodied target saved"),
+    "electricity": ("electricity energy power grid tariff", "battery storage carbon gpu"),
+    "egress": ("egress outbound transfer traffic", "ingress inbound storage"),
+    "bandwidth": (
+        "bandwidth throughput uplink link wan internet",
+        "memory nvlink infiniband lan internal disk storage",
+    ),
+    "distance": ("distance", ""),
+    "rtt": ("rtt ping", "min max"),
+    "power": ("spare available headroom unused", "gpu gpus it battery cooling memory storage space time"),
+}
+"""Under a fact's usual header: words for it, and words against. With one for, none against and the fact's unit, any
+header gives that fact."""
+
 PUBLISHED_UNITS = {
     "throughputrecieved": ("bit/s", "Skyplane"),
     "avgrtt": ("ms", "ping"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -78,6 +79,6 @@ def side_by_side(table: Table, names: Names, factor: Factor, things: Collection[
             if thing and (not unit or knows(factor, unit)):
                 if thing in found:
                     raise table.same_fact([found[thing].header, header])
-                found[thing] = table.take(at, unit, factor)
+                found[thing] = replace(table.take(at, unit, factor), is_place=True)
                 break
     return found

@@ -18,10 +18,12 @@ from powertrip_lib.tables.cell_values import (
     PLAIN,
     Factor,
     compact,
+    currencies,
     decimal_mark,
     knows,
     number,
     split,
+    words,
 )
 from powertrip_lib.tables.file_rows import HEADER_WITHIN, LIMIT_COLUMNS, Reading, readings, too_long
 from powertrip_lib.tables.notes import note, report
@@ -46,6 +48,7 @@ class Column:
     header: str
     unit: str
     cells: list[str]
+    is_place: bool = False  # its header is the name of a site or a region
 
     def error(self, index: int, problem: str) -> InputError:
         """An error that names the file, the row and the column."""
@@ -87,8 +90,9 @@ class Column:
     def prices(self, factor: Factor, optional: bool = False, signed: bool = False) -> np.ndarray:
         """Amounts of money. All prices of a table must be in one currency, which becomes the table's."""
         table, stated = self.table, self.table.find(headers.CURRENCY)
+        above = MONEY.findall(self.unit) + ([] if self.is_place else currencies(self.header))
         for index, cell in enumerate(self.cells):
-            named = MONEY.findall(f"{self.header} {self.unit} {cell}") + (stated.cells[index].split() if stated else [])
+            named = above + MONEY.findall(cell) + (stated.cells[index].split() if stated else [])
             for currency in (CURRENCY_WORDS.get(word.lower(), word.upper()) for word in named if cell):
                 table.currency = table.currency or currency
                 if currency != table.currency:
@@ -155,6 +159,10 @@ class Table:
         """The column headed by one of `names`, alone or with a unit if it has a `factor`; None if there is none."""
         rests = {at: found for at, text in enumerate(self.header) if (found := _rests(text, names))}
         units = {at: rest for at in rests for rest in rests[at] if not rest or (factor and knows(factor, rest))}
+        if factor and not units:
+            units = {at: unit for at, text in self.free() if (unit := _meant(text, names, factor))}
+            if len(units) > 1:
+                raise self.same_fact([self.header[at] for at in units])
         if factor and not units:  # a unit that we do not know is an error, not an extra column
             units = {at: rests[at][-1] for at in rests if _has_unit(self.header[at], rests[at][-1])}
         if len(units) > 1:  # the usual name comes first, so that `name` beside `site` is just an extra column
@@ -170,6 +178,7 @@ class Table:
         if column := self.find(names, factor):
             return column
         alike = [(at, rests[-1]) for at, text in enumerate(self.header) if (rests := _rests(text, names))]
+        alike = [(at, rest) for at, rest in alike if rest in _ends(self.header[at])]
         if not alike:
             raise self._lacks([names])
         if len(alike) > 1:
@@ -240,7 +249,7 @@ class Table:
                 failure = failure or error
                 continue
             missing = [
-                [names for names in needs if not any(_rests(cell, names) for cell in row[:LIMIT_COLUMNS])]
+                [names for names in needs if not any(_may_head(cell, names) for cell in row[:LIMIT_COLUMNS])]
                 for row in top
             ]
             if whole := [line for line, lacking in enumerate(missing, start=1) if not lacking]:
@@ -270,9 +279,36 @@ def _rests(header: str, names: Names) -> list[str]:
     return [text[len(start) :] for start in sorted(starts, key=len)]
 
 
+def _ends(header: str) -> list[str]:
+    """What is left of a header after each of its words, the longest first.
+
+    >>> _ends("District (km)")
+    ['Districtkm', 'km', '']
+    """
+    own = words(header[:200])
+    return list(dict.fromkeys(compact(" ".join(own[at:])) for at in range(len(own) + 1)))
+
+
+def _has_meaning(header: str, names: Names) -> bool:
+    if names[0] not in headers.MEANINGS or (names in (headers.ELECTRICITY, headers.EGRESS) and not currencies(header)):
+        return False
+    (wanted, unwanted), own = headers.MEANINGS[names[0]], {word.lower() for word in words(header[:200])}
+    return own.isdisjoint(unwanted.split()) and not own.isdisjoint(wanted.split())
+
+
+def _meant(header: str, names: Names, factor: Factor) -> str:
+    """The unit of a header that is none of `names`, but has a word of their meaning and a unit of their kind."""
+    ends = _ends(header) if _has_meaning(header, names) else []
+    return next((end for end in ends if end and knows(factor, end)), "")
+
+
+def _may_head(header: str, names: Names) -> bool:
+    return bool(_rests(header, names)) or _has_meaning(header, names)
+
+
 def _has_unit(header: str, rest: str) -> bool:
     bracketed = re.search(r"[(\[](.*)[)\]]$", header)
-    return "/" in rest or bool(bracketed and compact(bracketed[1]) == rest)
+    return ("/" in rest and rest in _ends(header)) or bool(bracketed and compact(bracketed[1]) == rest)
 
 
 def _is_data(row: list[str]) -> bool:

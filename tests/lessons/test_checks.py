@@ -204,3 +204,24 @@ def remembering(view, _k):
 def test_another_right_answer_is_accepted(capsys, exercise, answer):
     check(exercise, answer)
     assert capsys.readouterr().out == "Right.\n"
+
+
+def counting_on_self():
+    class Answer(Policy):
+        def select(self, view):
+            self.count = 5
+
+    return Answer
+
+
+@pytest.mark.parametrize(
+    ("exercise", "answer", "words"),
+    [
+        ("4.3", lambda c, d: np.maximum(c, d)[(c + d).argmax()], "largest sum"),
+        ("4.3", lambda c, d: max(c, d), "np.maximum"),
+        ("3.2", counting_on_self(), "view.memory"),
+    ],
+)
+def test_a_slip_of_python_or_a_lucky_rule_gets_a_hint(capsys, exercise, answer, words):
+    check(exercise, answer)
+    assert words in capsys.readouterr().out

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from powertrip_lib import InputError
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 from powertrip_lib.planner.sites_template import EXAMPLE
 
 JOB = ["--update-size", "1.5GB", "--compute-time", "8s", "--critical-sites", "20"]
@@ -25,7 +25,7 @@ def table(tmp_path):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    return CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 def process(*arguments):

@@ -11,7 +11,7 @@ import yaml
 from typer.main import get_command
 
 from powertrip_lib.base.paths import PROJECT
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 from powertrip_lib.cli.plan_command import NOT_OPTIONS
 from powertrip_lib.core.world.power import uniform_power
 from powertrip_lib.planner.measured_network import MEASURED, PAPER, link_study
@@ -34,7 +34,7 @@ def test_it_runs_without_data_and_under_a_profile(tmp_path, monkeypatch):
 def test_it_offers_every_option_of_the_command():
     (cell,) = (one for one in nbformat.read(NOTEBOOK, 4).cells if "parameters" in one.metadata.get("tags", ()))
     exec(cell.source, offered := {})
-    options = {one.name for one in get_command(app).commands["plan"].params} - set(NOT_OPTIONS)
+    options = {one.name for one in get_command(application()).commands["plan"].params} - set(NOT_OPTIONS)
     assert options == set(OPTIONS)
     groups = [value for name, value in offered.items() if isinstance(value, dict) and name != "__builtins__"]
     assert options <= set(offered).union(*groups)

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from powertrip_lib import InputError, plan, published_runs
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 from powertrip_lib.planner.sites_template import EXAMPLE
 from powertrip_lib.planner.token_costs import extra_loss
 
@@ -30,7 +30,7 @@ def table(tmp_path):
 
 
 def command(*words):
-    return CliRunner().invoke(app, ["plan", *map(str, words)], catch_exceptions=False).stdout
+    return CliRunner().invoke(application(), ["plan", *map(str, words)], catch_exceptions=False).stdout
 
 
 def test_130_000_gpus_get_a_batch_that_feeds_them_and_pay_for_it(table):

@@ -53,3 +53,10 @@ def test_errors_name_options_and_no_flags():
     assert shown(uploader()) == ['Describe the job: update_size="1.5GB" with compute_time="8s", or preset="7b".']
     with pytest.raises(InputError, match=r'needs critical_sites, or pilots .* use work="pooled"'):
         box.plan(update_size="1 GB", compute_time=8)
+
+
+def test_a_refused_table_does_not_replace_a_good_one():
+    box = uploader(**JOB)
+    upload(box, BASIC + "a,1,0,8")
+    upload(box, BASIC + "b,7,0,8")
+    assert box.plan(EXAMPLE, **JOB).sites == ["a"]

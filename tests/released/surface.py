@@ -10,7 +10,7 @@ import typer
 from pydantic import BaseModel
 
 from powertrip_lib import Scenario
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 
 MODULES = ("", ".paper", ".plots", ".widgets", ".lessons", ".flower", ".cluster.scheduler")
 ATTRIBUTE = "attribute"
@@ -77,7 +77,7 @@ def _is_ours(kind: Any) -> bool:
 
 
 def _commands() -> Entries:
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(application()).commands.items():
         yield f"powertrip {name}", [one.opts[0] for one in command.params if one.required]
         arguments = [one for one in command.params if one.param_type_name == "argument"]
         for one in command.params:

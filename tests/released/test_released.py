@@ -35,8 +35,8 @@ import importlib.metadata, json, sys
 real = importlib.metadata.version
 importlib.metadata.version = lambda name: sys.argv[1] if name == "torch" else real(name)
 from typer.testing import CliRunner
-from powertrip_lib.cli import app
-printed = [CliRunner().invoke(app, words, catch_exceptions=False).stdout for words in json.loads(sys.argv[2])]
+from powertrip_lib.cli import application
+printed = [CliRunner().invoke(application(), words, catch_exceptions=False).stdout for words in json.loads(sys.argv[2])]
 print(json.dumps([list(map(json.loads, printed)), "powertrip_lib.core.training.trainer" in sys.modules]))
 """
 

@@ -208,3 +208,31 @@ def test_centralized_gives_each_site_a_share_of_its_own_gpus(save):
     scenario = Scenario(sites_file=save(f"site,power,gpus,{LINK}\na,1,1000,1,1\nb,1,100,1,1\n"))
     world = as_policy("centralized:power=0.5").arrange(build_world(scenario, 0))
     assert world.power.at(0).tolist() == pytest.approx([0.5, 0.05])
+
+
+@pytest.mark.parametrize("corner", ["USD/GB", "per GB"])
+@pytest.mark.parametrize("region", ["europe-west1", "eur4", "euro-hub", "saudi-1"])
+def test_the_name_of_a_region_is_no_currency(save, tmp_path, corner, region):
+    save(f"{corner},us-east1,{region}\nus-east1,0,0.04\n{region},0.06,0", "egress_price.csv")
+    table = save(f"site,region,power,gpus,{LINK},gpu_usd_per_hour\nA,us-east1,1,64,0,10,2\nB,{region},1,64,6500,10,2")
+    totals = plan(table, preset="1b", network=tmp_path, use="all", aggregator="A").totals
+    assert totals["egress_usd"] == pytest.approx(totals["rounds"] * 2 * (0.06 + 0.04), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "total", "per_kwh"),
+    [
+        ("Grid carbon intensity (gCO2eq / kWh)", 400, "carbon_kg", 0.4),
+        ("Average emissions factor [kg/MWh]", 400, "carbon_kg", 0.4),
+        ("CO2 (g/kWh)", 400, "carbon_kg", 0.4),
+        ("grid_ghg_kg_per_kwh", 0.4, "carbon_kg", 0.4),
+        ("Industrial electricity rate in Europe ($/MWh)", 80, "electricity_usd", 0.08),
+        ("Power price (USD/kWh)", 0.08, "electricity_usd", 0.08),
+        ("Grid energy (kWh)", 400, "electricity_usd", 0),
+        ("Water use (g/kWh)", 400, "carbon_kg", 0),
+    ],
+)
+def test_a_header_is_known_by_its_unit_and_meaning(save, header, cell, total, per_kwh):
+    top = "site,gpus,Usable spare capacity (kW),District/State,Fibre distance (km),WAN capacity (Gbit/s)"
+    totals = plan(save(f"{top},{header}\nHill,64,500,North,100,10,{cell}"), preset="1b").totals
+    assert totals.get(total, 0) == pytest.approx(per_kwh * totals["energy_kwh"])

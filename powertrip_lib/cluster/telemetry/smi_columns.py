@@ -14,13 +14,14 @@ from powertrip_lib.tables.notes import note
 MOST_INDEX = 64  # GPUs in one machine
 _UNIT = r"(?:in)?(?:[mk]?w|(?:milli|kilo)?watts?)?"
 _DRAW = re.compile(
-    r"(?:dcgmfidev(?:board)?|avg|average|mean|current)?(?:gpu(?P<before>\d*))?(?:power|pwr|watts?|wattage|draw)"
+    r"(?:dcgmfidev(?:board)?|avg|average|mean|current)?(?:gpu(?P<before>\d*))?"
+    r"(?:socket|graphics|gfx|package|board|card|chip|device){0,3}(?:power|pwr|watts?|wattage|draw)"
     rf"(?:draw|usage|used?|consumption|consumed|reading)?(?P<kind>average|avg|instant)?{_UNIT}(?:gpu)?(?P<after>\d*){_UNIT}"
 )
 _BY_GPU = re.compile(rf"gpu(\d+){_UNIT}")
 _IN_WATTS = re.compile(r"(?i)[\W_]([mk]?w|watts?)\W*$")
 _TOTAL = re.compile("total|sum")
-_LIMIT = re.compile(rf"(?:enforced)?(?:gpu)?(?:power|pwr)(?:limit|cap){_UNIT}")
+_LIMIT = re.compile(rf"(?:enforced)?(?:gpu|socket)?(?:power|pwr)(?:limit|cap){_UNIT}")
 _NOT_DRAW = re.compile("lim|max|min|cap|tdp|module|smoothing|cpu|ram|mem|total|^sum|spare|^other$")
 _TIME = re.compile(
     r"(?:unix|epoch|elapsed|wall|local)?(?:timestamp|datetime|date|time|ts|t|elapsed|unix|seconds)"

@@ -258,3 +258,13 @@ def test_a_damaged_log_is_read_or_refused_but_never_crashes(tmp_path_factory, na
     else:
         assert 0 <= found.mean_power_w <= 5000.01
         assert '"gpus"' in found.to_json()
+
+
+@pytest.mark.parametrize("power", ["socket_power", "average_socket_power", "Current Socket Graphics Package Power (W)"])
+def test_amds_headers(tmp_path, power):
+    rows = [
+        f"{1750000000 + t},{gpu},97,\"['N/A', 'N/A']\",{400 + 200 * gpu},ENABLED" for t in range(4) for gpu in (0, 1)
+    ]
+    top = f"timestamp,gpu,gfx_activity,vcn_activity,{power},power_management"
+    (tmp_path / "amd.csv").write_text("\n".join([top, *rows]), encoding="utf-8")
+    assert read_telemetry(tmp_path / "amd.csv").energy_j == pytest.approx(3 * (400 + 600))
