@@ -81,8 +81,8 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
     if not np.any(problem.speed):
         raise InputError(f"No site of {sites_file} has any power to spare. Check its power column and its unit.")
     if not len(problem.usable):
-        best = int(np.argmin(problem.least_used))
-        raise InputError(f"No site of {sites_file} can run this job. {_why_not(problem, best)}")
+        nearest = int(np.argmin(problem.least_used))
+        raise InputError(f"No site of {sites_file} can run this job. {_why_not(problem, nearest)}")
     if setting.use is not None:
         problem = replace(problem, named=problem.usable if setting.everyone else _named(problem, setting.use))
     if job.parameters:

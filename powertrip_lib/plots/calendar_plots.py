@@ -56,9 +56,9 @@ def job_calendar(calendar: pd.DataFrame, ax: Axes | None = None) -> Axes:
             left_out = about.get("sites", 0) > len(names)
             title = "Who trains" + f", of the {len(names)} busiest sites" * left_out
         else:
-            title, colours = _SIGNALS[name][0].format(currency=about.get("currency", "USD")), _SIGNALS[name][1]
+            title, shades = _SIGNALS[name][0].format(currency=about.get("currency", "USD")), _SIGNALS[name][1]
             low, high = (0, 1) if name == "power" else np.quantile(grid(name), [0.01, 0.99])
-            mesh = ax.pcolormesh(times, rows, grid(name), cmap=colours, vmin=low, vmax=high, rasterized=True)
+            mesh = ax.pcolormesh(times, rows, grid(name), cmap=shades, vmin=low, vmax=high, rasterized=True)
             bar = figure.colorbar(
                 mesh, cax=figure.add_subplot(cells[row, 1]), extend="neither" if name == "power" else "both"
             )

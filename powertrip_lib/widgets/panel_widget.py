@@ -34,7 +34,9 @@ class Panel(anywidget.AnyWidget):
     """All controls, or those that are named. Where widgets cannot run, a still picture shows instead."""
 
     _esm = source("frame.js")
-    html, settings, results = (kind().tag(sync=True) for kind in (traitlets.Unicode, traitlets.Dict, traitlets.List))
+    html = traitlets.Unicode().tag(sync=True)
+    settings: Any = traitlets.Dict().tag(sync=True)
+    results: Any = traitlets.List().tag(sync=True)
 
     def __init__(
         self, scripts: Scripts, controls: list[str] | None = None, folder: Path = Path(), background: bool | None = None
@@ -57,7 +59,8 @@ class Panel(anywidget.AnyWidget):
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         still = {"image/svg+xml": self.picture.value, "text/plain": "Run this cell to move the sliders."}
-        return super()._repr_mimebundle_(**options)[0] | still
+        live, _ = super()._repr_mimebundle_(**options) or ({}, {})
+        return live | still
 
     def _take(self, _panel: object, message: dict[str, Any], _buffers: object) -> None:
         if message["ask"] == "stop":

@@ -157,7 +157,7 @@ class PlayedAnswer(Answer):
         policy = self.policies[0] if type(self.policies[0]) in (AllSites, Threshold, BestFixed) else Tempo()
         before = (race.played(policy) or self.played).totals
         last = plan_advice.last_site(self.problem, self.found.sites)[0]
-        rows = []
+        rows: list[dict[str, Any]] = []
         for eased, words, problem in (*plan_advice.changes(race.problem, last), *played_tables.batteries(race.problem)):
             if eased not in ("budget", "use") and (played := replace(race, problem=problem).played(policy)):
                 saves = before[race.measure] - played.totals[race.measure]

@@ -40,7 +40,7 @@ class BestFixed(Policy):
 
 def as_plan_policy(given: Policy | str) -> Policy:
     """A policy of the simulator, or one that only a plan has."""
-    known = POLICIES | {"threshold": Threshold, "best_fixed": BestFixed}
+    known: dict[str, type[Policy]] = POLICIES | {"threshold": Threshold, "best_fixed": BestFixed}
     policy = (
         given if isinstance(given, Policy) else from_label(str(given), Policy, known, "policy", "select(self, view)")
     )
