@@ -11,9 +11,12 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from powertrip_lib.base.settings import NonNegative
+from powertrip_lib.base.settings import NonNegative, Seconds
 from powertrip_lib.core.policies.fixed_count import FixedCount
 from powertrip_lib.core.policies.policy import View
+from powertrip_lib.core.protocols.deadline import Deadline
+from powertrip_lib.core.protocols.protocol import Protocol
+from powertrip_lib.core.protocols.synchronous import Synchronous
 from powertrip_lib.core.world.work import Work, local_steps, work_s
 
 LOOKS = 8  # moments of the coming round at which the forecast is asked
@@ -27,6 +30,8 @@ class FedZero(FixedCount):
     Args:
         most: a site does at most this many times the scenario's local steps.
         fairness: the exponent of that chance; at 0 no site is ever blocked.
+        longest: a round ends by then, or by its planned end if that is later, and drops the sites that are short. A
+            scenario that names a protocol other than `synchronous` keeps it.
 
     >>> FedZero(k=10, fairness=0).label
     'fedzero:k=10,fairness=0.0'
@@ -35,6 +40,7 @@ class FedZero(FixedCount):
     name: ClassVar[str] = "fedzero"
     most: Annotated[float, Field(ge=1, le=100)] = 5.0
     fairness: NonNegative = 1.0
+    longest: Seconds = 3600
 
     def select(self, view: View) -> np.ndarray:
         free = np.flatnonzero(view.ready & ~self._blocked(view))
@@ -47,12 +53,18 @@ class FedZero(FixedCount):
         steps = np.minimum(np.floor((round_s - delay_s) / step_s + 1e-9), np.floor(self.most * least[free]))
         chosen = np.argsort(steps < least[free], kind="stable")[:k]
         view.memory["steps"] = dict(zip(map(str, free[chosen]), steps[chosen].astype(int).tolist(), strict=True))
+        view.memory["round_s"] = float(max(round_s, view.round_s(np.sort(free[chosen]))))
         return free[chosen]
 
     def organise(self, work: Work, view: View) -> Work:
         if view.scenario.ends_together:  # then no site is quicker than another
             return work
         return replace(work, steps=np.array([view.memory["steps"][str(site)] for site in work.sites]), short=0)
+
+    def protocol_for(self, work: Work, view: View) -> Protocol:
+        if not isinstance(view.protocol, Synchronous) or view.scenario.sync == "ring":
+            return view.protocol
+        return Deadline(after=max(self.longest, view.memory["round_s"]))
 
     def _blocked(self, view: View) -> np.ndarray:
         blocked, taken = np.zeros(len(view.sites), bool), np.zeros(len(view.sites))

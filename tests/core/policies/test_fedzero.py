@@ -12,6 +12,13 @@ def test_the_shortest_round_for_k_sites_and_more_steps_at_the_quicker(scripted, 
     assert first.merged.work.steps.tolist() == [20, 5, 6]  # 33 s at 1.6 s a step, and 22 s at 3.2 s
 
 
+def test_a_round_ends_within_the_hour_and_drops_a_site_that_went_dark(scripted, sites_file, tmp_path):
+    (tmp_path / "power.csv").write_text("time_s,b\n0,1\n" + "".join(f"{5 * n},0\n" for n in range(1, 2000)))
+    table = sites_file(("a", 1, 0, 12), ("b", 1, 0, 12))
+    (first,) = scripted(Scenario(sites_file=table, power_trace=tmp_path / "power.csv"), "fedzero:k=2", [0.1]).rounds
+    assert (first.sites.tolist(), first.seconds) == ([0], 3600)
+
+
 def test_fairness_spreads_the_work(scripted):
     def sites_used(fairness):
         rounds = scripted(Scenario(site_count=20), f"fedzero:k=3,fairness={fairness}", [0.1] * 20).rounds
