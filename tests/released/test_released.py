@@ -23,6 +23,7 @@ CHANGED = {
     "powertrip_lib.Scenario(host_power_w)": "None",
     "powertrip_lib.sweep(site_counts)": "None",
     "powertrip plan --hours": "gone",
+    "powertrip_lib.plan().hourly": "gone",
     "powertrip plan --first-hour": "gone",
     "powertrip_lib.gpu_curves(hosts_w)": "None",
     "powertrip_lib.read_telemetry().spare_power()(host_power)": "None",
@@ -150,4 +151,4 @@ def test_a_plan_still_gives_every_key_of_its_json(name, invoke):
     """Its numbers are a model's, and change as that improves."""
     case = read(HERE / "9e43ac0" / "plans.json")[name]
     now = json.loads(invoke(*case["arguments"], cwd=HERE / "9e43ac0").stdout)
-    assert keys_in(case["printed"]) - keys_in(now) == set()
+    assert keys_in(case["printed"]) - keys_in(now) <= {".hourly"}  # see CHANGELOG.md
