@@ -24,5 +24,9 @@ def test_the_public_names_are_those_in_the_manual_and_each_has_an_example(name, 
 
 def test_the_manual_lists_every_module_with_public_names():
     package = PROJECT / "powertrip_lib"
-    exporting = [path for path in package.rglob("*.py*") if path.suffix != ".pyc" and "\n__all__ =" in path.read_text(encoding="utf-8")]
+    exporting = [
+        path
+        for path in package.rglob("*.py*")
+        if path.suffix != ".pyc" and "\n__all__ =" in path.read_text(encoding="utf-8")
+    ]
     assert {".".join(path.parent.relative_to(PROJECT).parts) for path in exporting} == set(documented())

@@ -30,8 +30,9 @@ class FedZero(FixedCount):
     Args:
         most: a site does at most this many times the scenario's local steps.
         fairness: the exponent of that chance; at 0 no site is ever blocked.
-        longest: a round ends by then, or by its planned end if that is later, and drops the sites that are short. A
-            scenario that names a protocol other than `synchronous` keeps it.
+        longest: a round ends by then, and drops the sites that are short. If fewer than k are quick enough, it
+            takes those, where the original waits. If none is, it ends when planned. A scenario that names
+            a protocol other than `synchronous` keeps it.
 
     >>> FedZero(k=10, fairness=0).label
     'fedzero:k=10,fairness=0.0'
@@ -43,17 +44,22 @@ class FedZero(FixedCount):
     longest: Seconds = 3600
 
     def select(self, view: View) -> np.ndarray:
-        free = np.flatnonzero(view.ready & ~self._blocked(view))
-        free = free if len(free) >= (self.k or len(view.sites)) else np.flatnonzero(view.ready)
+        in_time = view.ready & (view.own_s <= self.longest)
+        able = in_time if in_time.any() else view.ready
+        free = np.flatnonzero(able & ~self._blocked(view))
+        free = free if len(free) >= (self.k or len(view.sites)) else np.flatnonzero(able)
         k, least = min(self.k or len(free), len(free)), local_steps(view.scenario, view.samples)
         horizon_s = np.sort(view.own_s[free])[k - 1]
         power = np.mean([view.forecast(ahead_s) for ahead_s in np.linspace(0, horizon_s, LOOKS)], axis=0)[free]
         step_s, delay_s = work_s(view.scenario, 1, view.scenario.batch_size) / power, view.delay_s[free]
         round_s = np.sort(least[free] * step_s + delay_s)[k - 1]
+        round_s = min(round_s, self.longest) if in_time.any() else round_s
         steps = np.minimum(np.floor((round_s - delay_s) / step_s + 1e-9), np.floor(self.most * least[free]))
         chosen = np.argsort(steps < least[free], kind="stable")[:k]
-        view.memory["steps"] = dict(zip(map(str, free[chosen]), steps[chosen].astype(int).tolist(), strict=True))
-        view.memory["round_s"] = float(max(round_s, view.round_s(np.sort(free[chosen]))))
+        view.memory["steps"] = dict(
+            zip(map(str, free[chosen]), np.maximum(steps, least[free])[chosen].astype(int).tolist(), strict=True)
+        )
+        view.memory["until_s"] = self.longest if in_time.any() else float(round_s)
         return free[chosen]
 
     def organise(self, work: Work, view: View) -> Work:
@@ -64,7 +70,7 @@ class FedZero(FixedCount):
     def protocol_for(self, work: Work, view: View) -> Protocol:
         if not isinstance(view.protocol, Synchronous) or view.scenario.sync == "ring":
             return view.protocol
-        return Deadline(after=max(self.longest, view.memory["round_s"]))
+        return Deadline(after=view.memory["until_s"])
 
     def _blocked(self, view: View) -> np.ndarray:
         blocked, taken = np.zeros(len(view.sites), bool), np.zeros(len(view.sites))
