@@ -18,7 +18,7 @@ TRACES = {"google_power": "cell*.csv*", "wind_and_solar": "*.csv"}
 
 def data(names: Annotated[list[str] | None, Argument(help="Data sets to fetch and prepare.")] = None) -> None:
     """List the data sets, or fetch some."""
-    known = [*(name for name in WORKLOADS if name != "llm"), *TRACES]  # llm reads Shakespeare or the user's text
+    known = [*(name for name in WORKLOADS if name not in ("llm", "gpt")), *TRACES]  # those read text of any source
     for name in set(names or ()) - set(known):
         raise unknown("data set", name, known)
     for name in names or ():
