@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, compress, islice
 from pathlib import Path
 
@@ -150,7 +151,7 @@ class Table:
             if len(row) > width and "".join(row[width:]).strip():
                 remedy = f"name that column, or quote any {reading.delimiter!r} inside a cell"
                 raise InputError(f"{path}, row {line} has more cells than the header; {remedy}.")
-        told = reading.decimal or decimal_mark(cell.strip() for row in self.rows[:1000] for cell in row)
+        told = reading.decimal or decimal_mark(map(str.strip, islice(chain(*self.rows[:1000]), 50_000)))
         self.decimal = told or ("." if reading.delimiter == "," else None)
         self._used: dict[int, str] = {}
         self.zone = ""  # of its times, once they are read
@@ -275,8 +276,13 @@ def _rests(header: str, names: Names) -> list[str]:
     ['powerkW', 'kW']
     """
     text = compact(header) if len(header) < 200 else ""
-    starts = [start for name in names if text.lower().startswith(start := name.replace(" ", ""))]
-    return [text[len(start) :] for start in sorted(starts, key=len)]
+    starts = _starts(tuple(names))
+    return [text[at:] for at in range(len(text) + 1) if text[:at].lower() in starts]
+
+
+@lru_cache(maxsize=256)
+def _starts(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name.replace(" ", "") for name in names)
 
 
 def _ends(header: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,7 @@ def read_job_trace(path: Path, models: Collection[str]) -> pd.DataFrame:
     submit_s, duration_s = _moments_s(submit), _duration_s(table)
     submit.refuse(abs(submit_s - np.median(submit_s)) > LONGEST_S, "it is over ten years from the others; correct it")
     name, model, batch = table.find(headers.JOB_NAME), table.find(headers.JOB_MODEL), table.find(headers.BATCH, PLAIN)
+    batch = batch and replace(batch, cells=["" if cell == "0" else cell for cell in batch.cells])  # as in a saved table
     jobs = pd.DataFrame(
         {
             "job": name.cells if name else range(len(submit_s)),

@@ -20,7 +20,7 @@ EFFORT = 150_000
 """A menu has about so many sets times steps at most. If all sets fit into that, it has them all."""
 SAMPLE = 64
 """The steps on which the rules are tried."""
-_ROWS = 4000  # that are worked out at once
+_CELLS = 100_000  # sets times sites that are worked out at once; larger arrays leave the cache
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Menu:
         shape = steps, len(calendar.pool)
         on = np.array([np.zeros(shape, bool), *(np.broadcast_to(choice, shape) for choice in choices)])
         on &= calendar.able[:steps]
-        at_once = max(_ROWS // steps, 1)
+        at_once = max(min(_CELLS // shape[1] // steps, len(on)), 1)
         problem = calendar.at(np.tile(np.arange(steps), at_once))
         progress, costs = [], []
         for first in range(0, len(on), at_once):
