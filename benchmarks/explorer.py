@@ -71,7 +71,7 @@ def powertrip_error(name: str) -> float:
     """The estimate is fitted to static runs alone, so PowerTrip's recorded runs are a check on it."""
     one = RECORDINGS[name]
     real = outcomes(one.runs[one.runs.policy == PowerTrip().label])
-    estimated_s = [Estimate.of(one.scenario, seed=seed).policies[PowerTrip().label] for seed in real.seed]
+    estimated_s = [Estimate.of(one.scenario, seed=seed).policies["powertrip"] for seed in real.seed]
     return round(float(np.mean(estimated_s) / real.time_s.mean() - 1), 2)
 
 
