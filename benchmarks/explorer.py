@@ -12,6 +12,7 @@ import pandas as pd
 from powertrip_lib import PowerTrip, Scenario, Static, best_k, outcomes, summarise
 from powertrip_lib.base.files import write_csv
 from powertrip_lib.base.paths import PROJECT
+from powertrip_lib.core.policies.policy import loss_progress
 from powertrip_lib.experiments.execution import Job
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep import Sweep, training_source
@@ -25,11 +26,13 @@ FITTED = {  # the numbers of sites, and the seeds
     "femnist": ((5, *KS), range(10)),
     "shakespeare": ((10, 20, 40), range(3)),
     "speech": ((10, 20, 40, 70), range(3)),
+    "gpt": ((2, 4, 8, 16, 32, 64), range(200, 203)),
     "calibrated": ((25, 40, 55, 70, 100), range(10, 20)),
     "pooled": (KS, range(200, 212)),
     "overlap": ((20, 30, 50, 100), range(200, 205)),
     "buffered": ((20, 30, 50, 100), range(200, 205)),
 }
+COLUMNS = ["policy", "seed", "round", "k", "accuracy", "status", "elapsed_s", "target", "hold_rounds"]
 CHECKED = {
     "digits": (Scenario(), (20, 30, 50), range(10)),
     "digits, 2 s of work": (Scenario(compute_time=2), (20, 30, 50), range(10)),
@@ -51,7 +54,11 @@ def recording(name: str) -> pd.DataFrame:
     runs = [Sweep(scenario, {}, [Static(k=k) for k in ks], seeds).table(source)]
     if scenario.protocol == "synchronous":
         runs.append(Sweep(scenario, {}, [PowerTrip()], seeds[:5] if name == "pooled" else seeds).table(source))
-    return pd.concat(runs).drop(columns=["loss", "seconds"]).round({"elapsed_s": 1}).assign(recording=name)
+    table = pd.concat(runs, ignore_index=True)
+    if target := scenario.target_loss:
+        losses = table.groupby(["policy", "seed"]).loss
+        table["accuracy"] = losses.transform(lambda loss: loss_progress(loss.iloc[0], loss, target).round(6))
+    return table[COLUMNS].round({"elapsed_s": 1}).assign(recording=name)
 
 
 def errors(scenario: Scenario, ks: Sequence[int], seeds: Sequence[int]) -> dict[str, object]:

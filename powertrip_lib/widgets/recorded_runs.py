@@ -18,7 +18,8 @@ LEVELS = (0.25, 0.5, 0.75, 0.875, 0.9375, 1)  # of the target accuracy
 LEARNING = {"workload", "model", "split", "dirichlet_alpha", "samples_per_site", "learning_rate", "target_accuracy"}
 LEARNING |= {"local_steps", "local_epochs", "batch_size", "global_batch", "local_loss", "aggregation", "hold_rounds"}
 LEARNING |= {"algorithm", "optimiser", "outer_rate", "outer_momentum", "compression", "target_loss"}
-LEARNING |= {"keep_optimiser_state", "work"}
+LEARNING |= {"keep_optimiser_state", "work", "text", "builtin_text", "context_tokens", "clip_norm", "weight_decay"}
+LEARNING |= {"warmup_steps", "decay_steps"}
 DEADLINE, BUFFERED = "deadline:share=0.8", "buffered:size=10"
 PROTOCOLS = {
     "synchronous": "Wait for all",
@@ -30,7 +31,10 @@ PROTOCOLS = {
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Real runs of one scenario: of the static policy at several k and, if it is synchronous, of PowerTrip."""
+    """Real runs of one scenario: of the static policy at several k and, if it is synchronous, of PowerTrip.
+
+    Under a `target_loss`, their `accuracy` is the share of the way to it.
+    """
 
     name: str
     title: str
@@ -69,6 +73,7 @@ RECORDINGS = {
         Recording("femnist", "Handwritten letters and digits", Scenario(workload="femnist")),
         Recording("shakespeare", "Shakespeare's plays", Scenario(workload="shakespeare")),
         Recording("speech", "Spoken words", Scenario(workload="speech")),
+        Recording("gpt", "A language model on one corpus", Scenario(workload="gpt", algorithm="diloco")),
         Recording("calibrated", "The calibrated world", Scenario(**_CALIBRATED)),
         Recording("pooled", "Digits, with pooled work", Scenario(work="pooled")),
         Recording("overlap", "Handwritten digits", Scenario(protocol="overlap")),
@@ -89,11 +94,15 @@ def recordings_for(scenario: Scenario) -> dict[str, Recording]:
     """By protocol, the runs that learn as this scenario does. Under a deadline, the merged sites learn as usual."""
     alike = {one.scenario.protocol: one for one in RECORDINGS.values() if not _unlike(one.scenario, scenario)}
     if not alike:
-        nearest = min((_unlike(one.scenario, scenario) for one in RECORDINGS.values()), key=len)
-        key = min(nearest, key=lambda key: (key not in scenario.changes(), key != "workload", key))
-        raise InputError(
-            f"The explorer's estimates are fitted to recorded runs, and none is like this; leave out {key}."
+        each = [(one.scenario, _unlike(one.scenario, scenario)) for one in RECORDINGS.values()]
+        nearest, keys = min(each, key=lambda pair: ("workload" in pair[1], len(pair[1])))
+        key = min(keys, key=lambda key: (key not in scenario.changes(), key != "workload", key))
+        remedy = (
+            f"set {key}={getattr(nearest, key)}"
+            if key in nearest.changes().keys() - {"workload"}
+            else f"leave out {key}"
         )
+        raise InputError(f"The explorer's estimates are fitted to recorded runs, and none is like this; {remedy}.")
     alike[DEADLINE] = alike["synchronous"]
     return {protocol: alike[protocol] for protocol in PROTOCOLS if protocol in alike}
 

@@ -95,6 +95,7 @@ def test_the_pages_numbers_are_the_librarys(page, panel, tmp_path):
         "example=femnist&power=generated&seed=3": {"workload": "femnist", "power": "generated"},
         "example=shakespeare&size=20MB": {"workload": "shakespeare", "update_size": "20 MB"},
         "example=speech&k=50": {"workload": "speech"},
+        "example=gpt&k=8": {"workload": "gpt", "algorithm": "diloco"},
         "example=pooled&k=60": {"work": "pooled"},
         "example=calibrated&k=40&seed=12": OFFERED["calibrated"].scenario.changes(),
     }.items():

@@ -76,6 +76,8 @@ def test_a_round_is_shown_of_any_training_and_protocol(protocol):
 def test_other_training_is_refused_rather_than_estimated():
     with pytest.raises(InputError, match="leave out workload"):
         widgets.explore(Scenario(workload="emnist"))
+    with pytest.raises(InputError, match="set algorithm=diloco"):
+        widgets.explore(Scenario(workload="gpt"))
     with pytest.raises(InputError, match="leave out protocol"):
         widgets.explore(Scenario(workload="femnist", protocol="overlap"))
     with pytest.raises(InputError, match="can estimate synchronous, deadline:share"):
@@ -88,6 +90,13 @@ def test_on_colab_it_trains_in_the_foreground(monkeypatch):
     heard = ask(widgets.explore(k=20), "train", lambda: threads.add(threading.current_thread()))
     assert heard[-1]["seconds"] == pytest.approx(run(Scenario(), Static(k=20)).time_to_accuracy_s)
     assert threads == {threading.current_thread()}
+
+
+def test_a_language_model_reports_its_way_to_the_target_loss():
+    scenario = Scenario(workload="gpt", algorithm="diloco", max_rounds=2)
+    first, second = (past.loss for past in run(scenario, Static(k=2)).rounds)
+    heard = ask(widgets.explore(scenario, k=2), "train")
+    assert [news["accuracy"] for news in heard[:2]] == pytest.approx([0, (first - second) / (first - 1.95)])
 
 
 def test_stop_stops(fresh_cache):

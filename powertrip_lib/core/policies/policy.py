@@ -140,10 +140,8 @@ class View:
 
         It is the accuracy. If the target is a loss, it is the share of the way from the first round's loss to that.
         """
-        if (target := self.scenario.target_loss) is None:
-            return past.accuracy
-        first = self.history[0].loss
-        return (first - past.loss) / (first - target) if first > target else 1.0
+        target = self.scenario.target_loss
+        return past.accuracy if target is None else loss_progress(self.history[0].loss, past.loss, target)
 
     @property
     def goal(self) -> float:
@@ -273,3 +271,12 @@ class Policy(Settings):
         ]
         name = vars(type(self)).get("name") or type(self).__name__
         return f"{name}:{','.join(options)}" if options else name
+
+
+def loss_progress(first: float, loss: Any, target: float) -> Any:
+    """The share of the way from the first round's loss to the target.
+
+    >>> loss_progress(4.0, 2.5, target=2.0)
+    0.75
+    """
+    return (first - loss) / (first - target) if first > target else 1.0

@@ -7,6 +7,7 @@ from threading import Lock
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.core.policies.fixed_count import Static
+from powertrip_lib.core.policies.policy import Round, loss_progress
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.workloads.data_loading import files_present
 from powertrip_lib.experiments.parameters import write_scenario
@@ -17,7 +18,7 @@ _SAVING = Lock()
 
 def lacking_data(scenario: Scenario) -> str:
     """What to do before this scenario can train, if anything."""
-    if files_present(str(scenario.workload)):
+    if scenario.workload == "gpt" or files_present(str(scenario.workload)):
         return ""
     return f"To train on {scenario.spec.title}, first fetch it where PowerTrip runs: powertrip data {scenario.workload}"
 
@@ -31,7 +32,17 @@ def train(scenario: Scenario, k: int, seed: int, tell: Tell) -> None:
     if lack := lacking_data(scenario):
         raise InputError(lack)
     execution = Execution(Job(scenario, Static(k=k), seed), resolve_device(scenario.device), Store())
-    run = execution.run(lambda past: tell(round_s=past.seconds, accuracy=past.accuracy))
+    losses = []
+
+    def watch(past: Round) -> None:
+        losses.append(past.loss)
+        target = scenario.target_loss
+        tell(
+            round_s=past.seconds,
+            accuracy=max(0, loss_progress(losses[0], past.loss, target)) if target else past.accuracy,
+        )
+
+    run = execution.run(watch)
     tell(status=run.status, rounds=len(run.rounds), seconds=sum(past.seconds for past in run.rounds))
 
 

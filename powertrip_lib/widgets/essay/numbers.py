@@ -33,7 +33,7 @@ from powertrip_lib.widgets.recorded_runs import PROTOCOLS, Recording
 
 SEEDS, FEW_SITES = 20, 1_000  # a larger world is shown under one seed
 _AS_THEY_ARE = ["work", "round_time", "score", "balance_size", "sync", "max_rounds"]
-_AS_THEY_ARE += ["signal_speed_m_per_s", "target_accuracy"]
+_AS_THEY_ARE += ["signal_speed_m_per_s", "target_accuracy", "target_loss"]
 
 
 def _sent(compression: str) -> float:

@@ -4,6 +4,7 @@ const MOST_MARKS = 400; // of a larger world, every so many sites are drawn
 const TALLEST_WALL = 6; // times the valley's bottom
 const sitesAxis = (now) => ({ label: "Number of sites, k", top: now.order.length, whole: true });
 const thinned = (marks) => marks.filter((_, i) => i % Math.ceil(marks.length / MOST_MARKS) === 0);
+const scoreText = (example, share) => `${percent(share)} ${example.target_loss ? "of the way to the target loss" : "right"}`;
 const span = ({ low, high }) => (high > low ? `${low} to ${high}` : `${low}`);
 
 function shadeTooFew(chart, now) {

@@ -9,6 +9,8 @@ const ABOUT = {
   femnist: "The model learns to read 62 kinds of handwritten letters and digits, from FEMNIST.",
   shakespeare: "The model learns to guess the next letter in Shakespeare's plays. Each site has the lines of some roles.",
   speech: "The model learns to recognise ten spoken words, from Speech Commands. Each site has the voices of some speakers.",
+  gpt: `A small transformer learns a made-up language from scratch. All sites read one corpus, so more of them bring no new kind
+    of data, only a larger batch. Its score is the loss: how surprised it is by the next letter. Read that for accuracy below.`,
   calibrated: `This world was fitted to the times in the PowerTrip paper. The model learns FEMNIST's handwriting, each site has
     very few kinds of it, and the sites of a round compute together, at their mean power.`,
   pooled: `The model learns the digits of MNIST. Here a round has a fixed amount of work, which the sites share by their
@@ -16,9 +18,9 @@ const ABOUT = {
 };
 
 function introduce({ example }) {
-  const { names, target_accuracy: target, start } = NUMBERS.examples[example];
+  const { names, target_accuracy: target, target_loss: loss, start } = NUMBERS.examples[example];
   say("about", ABOUT[recordedExample(example)], `There are ${digits(names.length, 9)} sites, an update is
-    ${quantityText("size", start.size)}, and the target is ${percent(target)} of the answers right.`);
+    ${quantityText("size", start.size)}, and the target is ${loss ? `a loss of ${loss}` : `${percent(target)} of the answers right`}.`);
 }
 
 function fewerRounds(now) {
@@ -151,7 +153,7 @@ function walk({ example, round }) {
   chart.key("the others", LIGHT, "line");
   chart.key("flat bottom", PALE_ORANGE);
   chart.show();
-  say("walk-words", `Round ${round} uses ${sitesText(k)}, and ends after ${seconds(elapsed)} in all with ${percent(accuracy)} right.`);
+  say("walk-words", `Round ${round} uses ${sitesText(k)}, and ends after ${seconds(elapsed)} in all with ${scoreText(now.example, accuracy)}.`);
   say("race-words", raceWords(now.recording.race), example === "own" ? `These runs are of the example “${now.example.title}”.` : "");
 }
 

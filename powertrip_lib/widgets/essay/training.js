@@ -14,7 +14,7 @@ function drawLearning() {
   if (!lastRun) return;
   const { own, points } = lastRun;
   const top = 1.1 * (points.at(-1)?.[0] ?? 1);
-  const chart = new Chart("learning-chart", `Real training with ${sitesText(own.k)}`, { label: "Simulated time (s)", top }, { label: "Accuracy (%)", top: 100 });
+  const chart = new Chart("learning-chart", `Real training with ${sitesText(own.k)}`, { label: "Simulated time (s)", top }, { label: exampleOf(own).target_loss ? "Way to the target loss (%)" : "Accuracy (%)", top: 105 });
   const target = 100 * exampleOf(own).target_accuracy;
   chart.line([[0, target], [top, target]], GREY, 1.5, 5);
   chart.line(points, GREEN);
@@ -36,7 +36,7 @@ async function train() {
     if ("ahead" in news) say("progress", news.ahead ? `Waiting in line, with ${news.ahead} ahead of you.` : "Starting…");
     if ("accuracy" in news) {
       points.push([(points.at(-1)?.[0] ?? 0) + news.round_s, 100 * news.accuracy]);
-      say("progress", `Round ${points.length}: ${percent(news.accuracy)} right.`);
+      say("progress", `Round ${points.length}: ${scoreText(exampleOf(own), news.accuracy)}.`);
       drawLearning();
     }
     if ("problem" in news) [ending, lastRun] = [`Not trained. ${news.problem}`, null];
