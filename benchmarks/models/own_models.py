@@ -1,4 +1,4 @@
-"""Models as a user would write them, with no thought of stacking. Each tells ten classes apart."""
+"""Models as a user would write them, with no thought of stacking. All but the GPT tell ten classes apart."""
 
 from collections.abc import Callable
 
@@ -86,6 +86,23 @@ class Gathering(nn.Module):
         places = (torch.arange(512, device=x.device) % 4).expand(len(x), -1)
         with torch.backends.cudnn.flags(enabled=False):
             return self.head(self.first(x).gather(1, places))
+
+
+class OwnGPT(nn.Module):
+    """Each next token, with torch's own layers."""
+
+    def __init__(self, vocabulary: int = 80, context: int = 32) -> None:
+        super().__init__()
+        self.embed, self.position = nn.Embedding(vocabulary, 32), nn.Embedding(context, 32)
+        layer = nn.TransformerEncoderLayer(32, 2, 64, dropout=0, batch_first=True, norm_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 2, nn.LayerNorm(32), enable_nested_tensor=False)
+        self.head = nn.Linear(32, vocabulary)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        count = tokens.shape[1]
+        x = self.embed(tokens) + self.position(torch.arange(count, device=tokens.device))
+        mask = nn.Transformer.generate_square_subsequent_mask(count, tokens.device)
+        return self.head(self.encoder(x, mask, is_causal=True))
 
 
 def pooling_adaptively() -> nn.Module:

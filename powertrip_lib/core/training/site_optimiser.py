@@ -28,18 +28,27 @@ class SiteOptimiser:
     """
 
     def __init__(self, recipe: Recipe, parameters: State, kept: Sequence[State], stacked: bool = True) -> None:
-        self.recipe, self.parameters, self.stacked, self.alike = recipe, parameters, stacked, not any(kept)
+        self.recipe, self.parameters, self.stacked = recipe, parameters, stacked
         self.decay = USUAL_DECAY[recipe.optimiser] if recipe.weight_decay is None else recipe.weight_decay
         self.moments: State = {}
-        for name, parameter in parameters.items() if recipe.optimiser == "adamw" else ():
-            like = parameter if stacked else parameter[None]
-            fresh = torch.zeros_like(like), torch.zeros_like(like), torch.zeros(len(kept), device=like.device)
-            self.moments |= {f"{kind}/{name}": zeros for kind, zeros in zip(_KINDS, fresh, strict=True)}
+        if recipe.optimiser == "adamw":
+            self.counts = torch.zeros(len(parameters), len(kept), device=recipe.device)  # of steps
+            for (name, parameter), count in zip(parameters.items(), self.counts, strict=True):
+                like = parameter if stacked else parameter[None]
+                fresh = torch.zeros_like(like), torch.zeros_like(like), count
+                self.moments |= {f"{kind}/{name}": zeros for kind, zeros in zip(_KINDS, fresh, strict=True)}
         for site, own in enumerate(kept):
             for name, value in own.items():
                 self.moments[name][site] = value
+        self.alike = not any(kept) or self._counts_agree()  # so that one call can move all the sites
         if recipe.precision == "fp16":
             self.scale, self.good_steps = (torch.full((), v, device=recipe.device) for v in (LOSS_SCALE, 0))
+
+    def _counts_agree(self) -> bool:
+        """A GPU is not asked, as the host would wait. Our classifiers keep the rounding of their stored runs."""
+        if self.recipe.device != "cpu" or self.recipe.network not in ("gpt", "own"):
+            return False
+        return bool((self.counts == self.counts[:, :1]).all())
 
     def state(self, site: int) -> State:
         """One site's moments and count of steps; nothing for SGD."""
@@ -66,8 +75,10 @@ class SiteOptimiser:
         first = 0
         for rate, alike in groupby(rate_at(self.recipe, count) for count in done):
             sites = slice(first, first := first + len(list(alike)))
-            moving = [self.parameters[name][sites if self.stacked else None] for name in slopes]
-            own = slopes if sites == slice(0, len(done)) else {name: one[sites] for name, one in slopes.items()}
+            moving = [
+                _of(sites, self.parameters[name]) if self.stacked else self.parameters[name][None] for name in slopes
+            ]
+            own = {name: _of(sites, one) for name, one in slopes.items()}
             if self.moments:
                 self._adamw(moving, own, sites, rate, overflowed)
             else:
@@ -90,7 +101,7 @@ class SiteOptimiser:
     def _adamw(self, moving: list[Tensor], found: State, sites: slice, rate: float, overflowed: Tensor | None) -> None:
         pairs = zip(moving, found.values(), strict=True)  # the fused step reads memory in order, whatever the strides
         slopes = [slope if slope.stride() == p.stride() else torch.empty_like(p).copy_(slope) for p, slope in pairs]
-        means, squares, steps = ([self.moments[f"{kind}/{name}"][sites] for name in found] for kind in _KINDS)
+        means, squares, steps = ([_of(sites, self.moments[f"{kind}/{name}"]) for name in found] for kind in _KINDS)
         fused = self.recipe.device != "mps" and all(map(_can_fuse, moving, means))
         slopes = slopes if fused else [slope.resolve_conj() for slope in slopes]
         lists: Any = [moving, slopes, means, squares, [], [count[0] for count in steps]]
@@ -99,8 +110,13 @@ class SiteOptimiser:
         options: dict[str, Any] = {"lr": rate, "weight_decay": self.decay, "fused": fused, "foreach": False, **_ADAMW}
         options["found_inf"] = overflowed if fused else None
         adamw(*lists, **options)
-        for count in steps if self.alike and self.recipe.keep_optimiser_state else ():
-            count[1:] = count[0]
+        if self.alike and self.recipe.keep_optimiser_state:
+            self.counts[:, sites.start + 1 : sites.stop] = self.counts[:, sites.start, None]
+
+
+def _of(sites: slice, stacked: Tensor) -> Tensor:
+    """Slicing takes time, even where it leaves out nothing."""
+    return stacked if sites.stop - sites.start == stacked.shape[0] else stacked[sites]
 
 
 def _clipped(slopes: State, most: float) -> State:
