@@ -205,11 +205,13 @@ def test_the_example_in_the_manual(memory_grid, tmp_path, monkeypatch, capsys):
         {"algorithm": "diloco", "local_steps": 3, "warmup_steps": 4, "decay_steps": 5},
         {"compression": "top_k", "top_k_share": 0.2},
         {"work": "pooled"},
+        {"workload": "gpt", "algorithm": "diloco", "local_steps": 2, "split": "shared"},
     ],
-    ids=["diloco", "top_k", "pooled"],
+    ids=["diloco", "top_k", "pooled", "gpt"],
 )
 def test_the_ready_app_trains_as_the_simulator_does(memory_grid, tmp_path, more):
-    told = {"site_count": 3, "samples_per_site": 40, "held_out_samples": 100, "max_rounds": 3} | more
+    told = {"site_count": 3, "held_out_samples": 100, "max_rounds": 3} | more
+    told |= {} if "split" in more else {"samples_per_site": 40}
     config = tomllib.loads((PROJECT / "flower_app" / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
     config |= {"scenario": json.dumps(told), "policy": "all", "out": str(tmp_path / "real")}
     grid = memory_grid(client_app.app, [{"name": f"s{n}", "partition-id": n} for n in range(3)], config)

@@ -143,7 +143,7 @@ WORKLOADS = {
         target_accuracy=1.0,
         target_loss=2.25,
         batch_size=4,
-        max_rounds=300,
+        max_rounds=600,
         local_steps=20,
         optimiser="adamw",
     ),
