@@ -5,5 +5,4 @@ near_share: 0.67
 update_size: 20 MB
 compute_time: 0.25 s # for 5 steps at full power
 local_steps: 20
-max_rounds: 30
 seeds: [0]

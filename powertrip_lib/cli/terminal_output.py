@@ -54,7 +54,7 @@ def run_as_json(label: str, run: Run, costs: Mapping[str, Any] | None = None) ->
                 "sites": [run.site_names[site] for site in r.sites],
                 "dropped": [run.site_names[site] for site in r.dropped.work.sites],
                 "seconds": r.seconds,
-                "accuracy": r.accuracy,
+                "accuracy": r.accuracy if math.isfinite(r.accuracy) else None,
                 "loss": r.loss if math.isfinite(r.loss) else None,
             }
             for r in run.rounds

@@ -53,6 +53,8 @@ def read_records(paths: Iterable[Path]) -> dict[Key, pd.DataFrame]:
 def recorded_source(path: Path) -> Source:
     """Rounds from a notebook's records. It trains nothing."""
     recorded = read_records([path] if path.exists() else [])
+    if path.name == "8_sending_less.csv.gz":
+        recorded |= {(_state_spelt_out(key[0]), key[1], key[2]): rounds for key, rounds in recorded.items()}
 
     def source(jobs: Sequence[Job]) -> list[pd.DataFrame]:
         try:
@@ -76,6 +78,18 @@ def _spelt_out(label: str) -> str:
         return label
     unsaid = [f"{key}={value}" for key, value in (("start", 10), ("window", 5)) if f",{key}=" not in label]
     return as_policy(",".join([label, *unsaid])).label
+
+
+def _state_spelt_out(text: str) -> str:
+    """Notebook 8's DiLoCo keeps no optimiser state. The records of release 0.1 do not say so, as it was the default.
+
+    >>> _state_spelt_out('{"algorithm": "diloco"}')
+    '{"algorithm": "diloco", "keep_optimiser_state": false}'
+    """
+    changes = json.loads(text)
+    if changes.get("algorithm") != "diloco" or changes.get("optimiser", "adamw") != "adamw":
+        return text
+    return json.dumps({"keep_optimiser_state": False} | changes, sort_keys=True)
 
 
 @lru_cache(maxsize=256)

@@ -17,6 +17,10 @@ from tests.released.surface import surface
 
 HERE = Path(__file__).parent
 CHANGED = {
+    **{
+        f"powertrip_lib.Scenario({key})": "follows" for key in ("target_loss", "context_tokens", "keep_optimiser_state")
+    },
+    "powertrip_lib.Workload": ["model", "train", "held_out"],
     "key broadcast": None,
     "key host_power_w": None,
     "powertrip_lib.Scenario(broadcast)": "None",
@@ -97,6 +101,8 @@ def test_no_name_argument_flag_or_key_is_gone_or_has_another_default(release):
 def test_a_scenario_file_and_its_stored_runs_give_the_same_numbers_with_no_training(release, tmp_path):
     store = shutil.copytree(release / "store", tmp_path / "store")
     whole = {name: case for name, case in read(release / "runs.json")["cases"].items() if name != "interrupted"}
+    for case in whole.values():  # the upgrade step of CHANGELOG.md
+        case["arguments"] += ["--set=keep_optimiser_state=false"] * any("diloco" in word for word in case["arguments"])
     answers, trained = run_on(release, store, whole.values())
     for (name, case), answer in zip(whole.items(), answers, strict=True):
         assert_holds(answer, case["printed"], name)
