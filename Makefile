@@ -7,10 +7,13 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: figures notebooks arena lab check test bench gpu-check
+.PHONY: figures headline notebooks arena lab check test bench gpu-check
 
 figures: .venv/installed
 	$(BIN)/powertrip reproduce --profile $(PROFILE)
+
+headline: .venv/installed
+	$(BIN)/powertrip reproduce --headline
 
 notebooks: figures
 	$(BIN)/powertrip reproduce --redraw --refresh

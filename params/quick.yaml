@@ -5,3 +5,4 @@ profile: quick
 workload: digits
 seeds: [0, 1, 2, 3]
 site_counts: [10, 20, 30, 50, 70, 100] # the fixed k of Fig. 8, among which k* is found
+federation_rounds: 0 # §4 shows the longer federation of figures/full: a real one needs the cores to itself

@@ -18,7 +18,7 @@ from powertrip_lib.base.paths import PROJECT, data_folders
 ATTEMPTS = 3
 TIMEOUT_S = 30
 RETRY_WAIT_S = 1.0
-_FIRST_BYTES = {".zip": b"PK", ".gz": b"\x1f\x8b"}
+_FIRST_BYTES = {".zip": b"PK", ".gz": b"\x1f\x8b", ".parquet": b"PAR1"}
 _ALSO = {"t8.shakespeare.txt": "1994-01-100.zip"}  # the same edition, which Project Gutenberg no longer serves
 
 

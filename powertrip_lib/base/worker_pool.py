@@ -23,6 +23,8 @@ WORKER_BYTES = 1.5e9
 IDLE_S, LOOK_S = 60, 0.5
 KILLED = "was killed, most often for lack of memory"
 RESUMES = "Finished runs are kept, so the same command resumes."
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+"""Else glibc hands each large tensor back to the system, and the next round takes page faults to get it again."""
 Key = TypeVar("Key")
 Result = TypeVar("Result")
 
@@ -79,7 +81,7 @@ class Pool:
         if self.size == 1:  # joblib would use this process, which must survive to say what happened
             options["pre_dispatch"] = 1
         loky = joblib.parallel_config("loky", inner_max_num_threads=self.threads, idle_worker_timeout=IDLE_S)
-        with loky, _deaf_to_ctrl_c():
+        with loky, _deaf_to_ctrl_c(), _inherited(KEEP_FREED_MEMORY):
             parallel = joblib.Parallel(max(self.size, 2), **options)
             return parallel(joblib.delayed(_keyed)(key, function, given, Path.cwd()) for key, given in calls.items())
 
@@ -114,6 +116,18 @@ def _follow(parent: int, _user_files: object) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _inherited(variables: Mapping[str, str]) -> Iterator[None]:
+    """Processes that start in this block get these environment variables, unless the user has set them."""
+    added = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`powertrip data`."""
 
+import sys
 from typing import Annotated
 
 import pandas as pd
@@ -10,6 +11,7 @@ from powertrip_lib.base.errors import unknown
 from powertrip_lib.base.paths import data_folders
 from powertrip_lib.cli.terminal_output import print_table
 from powertrip_lib.core.workloads.data_loading import files_present, load
+from powertrip_lib.core.workloads.handwriting import fetch_femnist
 from powertrip_lib.core.workloads.workload_catalogue import WORKLOADS
 from powertrip_lib.sites.wind_and_solar import farms
 
@@ -19,17 +21,26 @@ TRACES = {"google_power": "cell*.csv*", "wind_and_solar": "*.csv"}
 def data(names: Annotated[list[str] | None, Argument(help="Data sets to fetch and prepare.")] = None) -> None:
     """List the data sets, or fetch some."""
     known = [*(name for name in WORKLOADS if name not in ("llm", "gpt")), *TRACES]  # those read text of any source
-    for name in set(names or ()) - set(known):
-        raise unknown("data set", name, known)
     for name in names or ():
-        if name == "wind_and_solar":
-            farms()
-        elif name in TRACES:
-            fetch(name)
-        else:
-            load(name)
+        if name not in known:
+            raise unknown("data set", name, known)
+    for name in names or ():
+        _fetch(name)
     folders = ", then ".join(map(str, data_folders()))
     print_table(pd.DataFrame(map(_row, names or known)), f"Looked for in {folders}.")
+
+
+def _fetch(name: str) -> None:
+    from powertrip_lib.paper.profile_folders import other_copy  # paper/ is slow to import
+
+    if name == "femnist":
+        fetch_femnist()
+    if name == "wind_and_solar":
+        farms()
+    elif name in TRACES:
+        fetch(name)
+    elif notice := other_copy(name, fingerprint=load(name)[1]):
+        print(f"Note: {notice}", file=sys.stderr)
 
 
 def _row(name: str) -> dict[str, str]:

@@ -13,7 +13,10 @@ from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.paths import IN_CHECKOUT, PROJECT, editable
 from powertrip_lib.cli import shared_options
 from powertrip_lib.cli.terminal_output import check_folder, print_table
+from powertrip_lib.core.workloads.data_loading import load
+from powertrip_lib.core.workloads.handwriting import fetch_femnist
 from powertrip_lib.experiments.parameters import Parameters, load_parameters
+from powertrip_lib.experiments.result_wording import saving_text
 from powertrip_lib.experiments.runner import Runner
 from powertrip_lib.experiments.sweep_cost import estimate_sweeps
 
@@ -28,6 +31,7 @@ def reproduce(
     dry_run: shared_options.DryRun = False,
     redraw: Annotated[bool, Option("--redraw", help="Draw from the committed records: no data, no training.")] = False,
     check: Annotated[bool, Option("--check", help="Retrain the committed runs and compare.")] = False,
+    headline: Annotated[bool, Option("--headline", help="Retrain the README's headline and compare.")] = False,
     refresh: Annotated[bool, Option("--refresh", help="Also save the outputs into notebooks/.")] = False,
 ) -> None:
     """Run the paper's notebooks, and write their figures, the scorecard and a report."""
@@ -35,6 +39,10 @@ def reproduce(
     from powertrip_lib.paper.profile_folders import committed_folder, out_folder
 
     changes = shared_options.changes_of(settings, profile=profile, out=out and str(out), jobs=jobs, scheduler=scheduler)
+    if headline:
+        if only or dry_run or redraw or check or refresh or changes.keys() - {"seeds", "jobs", "scheduler"}:
+            raise InputError("--headline goes only with --jobs, --scheduler and --set seeds=[...].")
+        return _headline(load_parameters("calibrated", changes=changes))
     given = load_parameters(changes=changes)
     notebooks = paper_notebooks(only or given.sections)
     if "policies" in changes:
@@ -96,6 +104,24 @@ def _announce(given: Parameters, always: bool) -> None:
     if always or given.scenario.model == "reference":
         cost = estimate_sweeps(paper_sweeps.every(given), Runner(given.jobs, given.scheduler))
         print(f"Figs. 6 to 14 need {cost}", file=sys.stdout if always else sys.stderr)
+
+
+def _headline(given: Parameters) -> None:
+    from powertrip_lib.paper.headline import agree, committed_and_retrained
+    from powertrip_lib.paper.profile_folders import other_copy
+
+    if len(given.seeds) < 2:
+        raise InputError("--headline compares intervals, so it needs two seeds or more.")
+    fetch_femnist()
+    if notice := other_copy("femnist", fingerprint=load("femnist")[1]):
+        print(f"Note: {notice}", file=sys.stderr)
+    committed, retrained = committed_and_retrained(given)
+    print(f"PowerTrip against {committed.baseline}, in the calibrated world:")
+    for name, row in (("Committed", committed), ("Retrained", retrained)):
+        print(f"  {name}, on {row.seeds} seeds: {saving_text(row)}")
+    agreed = agree(committed, retrained)
+    print(f"They {'agree within' if agreed else 'differ by more than'} what their intervals allow.")
+    raise Exit(0 if agreed else 1)
 
 
 def _check(given: Parameters, notebooks: list[Path]) -> None:

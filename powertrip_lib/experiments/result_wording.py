@@ -14,6 +14,7 @@ from powertrip_lib.experiments.statistics import settings_of, summarise
 from powertrip_lib.sites.google_power import traces
 from powertrip_lib.sites.wind_and_solar import farms
 
+_FOURFOLD = -3  # as a saving
 _MEASURES = {"update_size": SIZE, "balance_size": SIZE, "bandwidth": RATE, "aggregator_bandwidth": RATE} | {
     "compute_time": DURATION,
     "shift_time": DURATION,
@@ -120,8 +121,25 @@ def _mean_text(row: dict, measure: Measure) -> str:
 
 
 def less_or_more(saving: float) -> str:
-    """A saving such as -0.03 as "3% more"."""
+    """A saving as words to put before "time".
+
+    >>> less_or_more(-0.03), less_or_more(-11)
+    ('3% more', '12 times the')
+    """
+    if saving < _FOURFOLD:
+        return f"{1 - saving:,.0f} times the"
     return f"{abs(saving):.0%} {'more' if round(saving, 2) < 0 else 'less'}"
+
+
+def interval_text(low: float, high: float) -> str:
+    """The ends of a saving's interval. An end that is too far off to mean anything is put in words.
+
+    >>> interval_text(-0.03, 0.25), interval_text(-24258.95, 0.99), interval_text(-40, -20)
+    ('3% more to 25% less', 'many times more to 99% less', 'many times more at both ends')
+    """
+    if high < _FOURFOLD:
+        return "many times more at both ends"
+    return f"{'many times more' if low < _FOURFOLD else less_or_more(low)} to {less_or_more(high)}"
 
 
 def saving_text(row: pd.Series) -> str:
@@ -132,7 +150,7 @@ def saving_text(row: pd.Series) -> str:
     """
     if row.bound == "diverged":
         return "no saving, as it diverged"
-    ends = " to ".join(map(less_or_more, (row.saving_low, row.saving_high)))
+    ends = interval_text(row.saving_low, row.saving_high)
     alike = ", so these seeds cannot tell the two apart" * bool(row.saving_low < 0 < row.saving_high)
     notes = [] if math.isnan(row.saving_low) else [f"95% interval: {ends}{alike}"]
     notes += [] if row.bound == "exact" else ["some runs missed the target and count with the time they had used"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -56,11 +56,19 @@ class Sweep:
             raise InputError(f"That is {count:,} runs; the limit is {MAX_RUNS:,}. Split the sweep.")
         points = (dict(zip(grid, point, strict=True)) for point in product(*values))
         self.scenarios = list(dict.fromkeys(scenario.replace(**point) for point in points))
+        self._search_seeds: Sequence[int] = self.seeds
+        self._searched: FixedCount = Static()
+        self.cut_short: dict[Scenario, int] = {}  # each k* that `search` left at an edge, as its source had no more
+
+    def searching(self, seeds: Sequence[int], policy: FixedCount | None = None) -> Self:
+        """This sweep, with k* sought on other seeds than its own, and perhaps for another policy than static."""
+        self._search_seeds, self._searched = seeds, policy or Static()
+        return self
 
     def search_jobs(self) -> list[Job]:
         """The static runs with which the search for k* begins, if some policy needs it."""
         scenarios = self.scenarios if any(map(_needs_k, self.policies)) else []
-        return [job for scenario in scenarios for job in self._static(scenario, self.first_counts(scenario))]
+        return [job for scenario in scenarios for job in self._tries(scenario, self.first_counts(scenario))]
 
     def first_counts(self, scenario: Scenario) -> Sequence[int]:
         """The numbers of sites with which the search for k* begins."""
@@ -91,19 +99,21 @@ class Sweep:
         """k*, from the first runs and as many more as it takes. Records hold a search as far as it once went."""
         tried, fleet = list(self.first_counts(scenario)), fleet_size(scenario)
         while True:
-            best = best_k(pd.concat(labelled(job, rounds) for job, rounds in runs.items()), by)
+            best = best_k(pd.concat(_as_static(job, rounds) for job, rounds in runs.items()), by)
             counts = beyond(best, tried, fleet) if self.site_counts else between(best, tried)
             if not counts:
                 return best
-            jobs = self._static(scenario, counts)
+            jobs = self._tries(scenario, counts)
             try:
                 runs |= zip(jobs, source(jobs), strict=True)
             except Unavailable:
+                self.cut_short[scenario] = best
                 return best
             tried += counts
 
-    def _static(self, scenario: Scenario, counts: Iterable[int]) -> list[Job]:
-        return [Job(scenario, Static(k=k), seed) for k, seed in product(counts, self.seeds)]
+    def _tries(self, scenario: Scenario, counts: Iterable[int]) -> list[Job]:
+        policies = [self._searched.model_copy(update={"k": k}) for k in counts]
+        return [Job(scenario, policy, seed) for policy, seed in product(policies, self._search_seeds)]
 
     def table(self, source: Source, jobs: Sequence[Job] | None = None, by: str = "time") -> pd.DataFrame:
         """One row a round, of all the runs or of `jobs`."""
@@ -190,6 +200,12 @@ def labelled(job: Job, rounds: pd.DataFrame, keys: Sequence[str] = ()) -> pd.Dat
         | {"hold_rounds": job.scenario.hold_rounds}
         | ({"target_loss": job.scenario.target_loss} if job.scenario.target_loss else {})
     )
+
+
+def _as_static(job: Job, rounds: pd.DataFrame) -> pd.DataFrame:
+    """A run of any policy of k sites, under the label by which `best_k` knows that k."""
+    assert isinstance(job.policy, FixedCount)
+    return labelled(job, rounds).assign(policy=Static(k=job.policy.k).label)
 
 
 def _needs_k(policy: Policy) -> bool:

@@ -1,5 +1,6 @@
 """What a notebook needs beside the library: its parameters, a `Study` that keeps its figures, and prose."""
 
+from powertrip_lib.paper.figure_files import latex_table
 from powertrip_lib.paper.notebook_parameters import check_parameters
 from powertrip_lib.paper.notebook_prose import readable, say
 from powertrip_lib.paper.reported import beside_paper
@@ -15,6 +16,7 @@ __all__ = [
     "fit_world",
     "fitted_worlds",
     "judge_worlds",
+    "latex_table",
     "readable",
     "say",
     "scorecard",

@@ -8,7 +8,7 @@ from powertrip_lib.base.errors import InputError
 from powertrip_lib.core.training.site_data import deal_data
 from powertrip_lib.core.workloads.workload_catalogue import WORKLOADS
 from powertrip_lib.experiments.parameters import Parameters
-from powertrip_lib.paper.paper_sweeps import changed
+from powertrip_lib.paper.paper_sweeps import on_workload
 from powertrip_lib.sites.google_power import DAY, cell_statistics, traces
 
 TASKS = {"lstm": "Shakespeare", "kwt": "speech"}
@@ -59,7 +59,7 @@ def data_and_models() -> pd.DataFrame:
 def guesses(given: Parameters, notice: Callable[[str], None]) -> pd.DataFrame:
     """Each `workload` that can be had, the study's own first, and the accuracy of a `guess` of its commonest label."""
     scenarios = {str(given.scenario.workload): given.scenario}
-    scenarios |= {name: changed(given.scenario, {"workload": name}) for name in given.other_workloads}
+    scenarios |= {name: on_workload(given, name) for name in given.other_workloads}
     networks, rows = {scenario.spec.network for scenario in scenarios.values()}, []
     for name, scenario in scenarios.items():
         try:
@@ -77,3 +77,5 @@ TABLES: dict[str, Callable[[Parameters, Callable[[str], None]], pd.DataFrame]] =
     "models": lambda *_: data_and_models(),
     "guesses": guesses,
 }
+NOTICES = {"guesses": "Fig. 14"}
+"""The words by which a redraw knows, among a manifest's notices, those that came of computing a table."""

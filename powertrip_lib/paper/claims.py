@@ -10,7 +10,7 @@ import pandas as pd
 
 from powertrip_lib.base.units import SIZE
 from powertrip_lib.core.policies.centralized import Centralized
-from powertrip_lib.core.policies.fixed_count import Static
+from powertrip_lib.core.policies.fixed_count import HighestPower, Random, Static
 from powertrip_lib.core.policies.powertrip import PowerTrip
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.world.delay import delay_s
@@ -19,12 +19,11 @@ from powertrip_lib.experiments.statistics import best_first, best_k, interval, o
 from powertrip_lib.experiments.sweep import Sweep
 from powertrip_lib.paper import paper_sweeps
 from powertrip_lib.paper.background_data import TASKS
-from powertrip_lib.paper.paper_sweeps import RIVALS
 from powertrip_lib.paper.reported import BY_NETWORK, HOURS, ON_TRACES, PAPER_K
 from powertrip_lib.paper.study import Study
 from powertrip_lib.paper.verdicts import Evidence
 
-OURS, AT_PAPER_K = PowerTrip().label, f"static:k={PAPER_K}"
+OURS, LITERAL, AT_PAPER_K = PowerTrip().label, PowerTrip(gain="literal").label, f"static:k={PAPER_K}"
 QUARTER, HALF, MERGED = Centralized(power=0.25), Centralized(power=0.5), Centralized(power=0.25, merged=True)
 
 
@@ -39,6 +38,8 @@ class Claim:
     unit: str = "saving"  # or points, or sites
     about_equal: bool = False
     calibrated: bool = False  # decided by compute_time, which the paper does not give
+    headline: str = ""  # its words in the short table, if it stands there
+    ours: bool = False  # a question that we add
 
 
 def claims(study: Study) -> Iterator[Claim]:
@@ -61,7 +62,7 @@ def _background(study: Study) -> Iterator[Claim]:
 
 
 def _no_delay(study: Study) -> Iterator[Claim]:
-    runs = _runs(study, paper_sweeps.no_delay(study.parameters))
+    runs = _runs(study, paper_sweeps.no_delay(study.parameters, study.seed_plan))
     ks, table, each = study.parameters.curve_site_counts, accuracies(runs), outcomes(runs)
     few, middle, many = ks[0], ks[len(ks) // 2], ks[-1]
     final = table.xs(runs["round"].max(), axis=1, level="round")
@@ -86,36 +87,62 @@ def _no_delay(study: Study) -> Iterator[Claim]:
 
 
 def _valley(study: Study) -> Iterator[Claim]:
-    each = outcomes(_runs(study, paper_sweeps.valley(study.parameters)))
+    each = outcomes(_runs(study, paper_sweeps.valley(study.parameters, study.seed_plan)))
     for side, k in (("few", asked_k(each).min()), ("many", asked_k(each).max())):
         text = f"A valley: too {side} sites cost time (k* = {best_k(each)} against k = {k})"
-        yield Claim("8", text, _saving(each, _best_static(each), f"static:k={k}"))
+        yield Claim("8", text, _saving(each, f"static:k={best_k(each)}", f"static:k={k}"))
 
 
 def _race(study: Study) -> Iterator[Claim]:
-    literal = PowerTrip(gain="literal")
-    runs = _runs(study, paper_sweeps.race(study.parameters, literal, HALF, MERGED))
+    runs = _runs(study, *paper_sweeps.race(study.parameters, study.seed_plan))
     each = outcomes(runs)
-    best = _at_k_star(each)
-    yield Claim(
-        "8", f"The best k is {PAPER_K}: it takes as long as {best}", _saving(each, best, AT_PAPER_K), about_equal=True
+    yield from _against_static(each)
+    yield from _against_fairer_rivals(study, each)
+    yield from _against_other_baselines(each)
+    k = only(runs, OURS).groupby("seed").k
+    text = "PowerTrip starts small and grows: its last k is above its first"
+    yield Claim("10", text, _mean(k.last() - k.first()), unit="sites")
+
+
+def _against_static(each: pd.DataFrame) -> Iterator[Claim]:
+    best, claimed = _at_k_star(each), BY_NETWORK["cnn"]
+    text, short = (
+        f"The best k is {PAPER_K}: it takes as long as {best}",
+        f"The best fixed number of sites is about as quick as {PAPER_K}",
     )
-    for policy, name in ((OURS, "PowerTrip"), (literal.label, "Algorithm 1 read literally")):
-        yield Claim("9", f"{name} beats the best static k ({best})", _saving(each, policy, best), BY_NETWORK["cnn"])
+    yield Claim("8", text, _saving(each, best, AT_PAPER_K), about_equal=True, headline=short)
+    for policy, name in ((OURS, "PowerTrip"), (LITERAL, "Algorithm 1 read literally")):
+        text, short = f"{name} beats the best static k ({best})", f"{name} beats the best fixed number"
+        yield Claim("9", text, _saving(each, policy, best), claimed, headline=short)
         yield Claim(
-            "9",
-            f"{name} beats static at the paper's k = {PAPER_K}",
-            _saving(each, policy, AT_PAPER_K),
-            BY_NETWORK["cnn"],
+            "9", f"{name} beats static at the paper's k = {PAPER_K}", _saving(each, policy, AT_PAPER_K), claimed
         )
+
+
+def _against_fairer_rivals(study: Study, race: pd.DataFrame) -> Iterator[Claim]:
+    """The best fixed set under any ranking, and two baselines at the k with which the calibrated world was fitted."""
+    if not (fixed := study.best_fixed(paper_sweeps.RANKINGS)):
+        return
+    own, short = only(race, OURS), "PowerTrip beats the best fixed set under any ranking"
+    found = _paired(own, outcomes(study.compare(fixed[:1])))
+    yield Claim("9", f"{short} ({fixed[0]})", found, headline=short, ours=True)
+    for rival in (HighestPower(k=PAPER_K), Random(k=PAPER_K)):
+        found = _paired(own, outcomes(study.compare([rival], seeds=study.seed_plan.few)))
+        text = f"PowerTrip beats {rival.name.replace('_', ' ')} at k = {PAPER_K}"
+        yield Claim("9", text, found, 1 - HOURS["powertrip"] / HOURS[rival.name])
+
+
+def _against_other_baselines(each: pd.DataFrame) -> Iterator[Claim]:
     for name in ("highest_power", "random", "fixed_radius"):
-        claimed = 1 - HOURS["powertrip"] / HOURS[name]
-        yield Claim("9", f"PowerTrip beats {name.replace('_', ' ')}", _saving(each, OURS, name), claimed)
-    for rival, name in ((QUARTER, "centralised at 25% power"), (MERGED, "centralised at 25% power on merged data")):
-        yield Claim("9", f"PowerTrip beats {name}", _saving(each, OURS, rival.label), 0.5, calibrated=True)
+        setting = only(each, name).policy.iloc[0].partition(":")[2]
+        text = f"PowerTrip beats {name.replace('_', ' ')}" + f" ({setting})" * bool(setting)
+        yield Claim("9", text, _saving(each, OURS, name), 1 - HOURS["powertrip"] / HOURS[name])
+    text, short = "PowerTrip beats centralised at 25% power", "PowerTrip beats one datacenter at 25% power"
+    yield Claim("9", text, _saving(each, OURS, QUARTER.label), 0.5, calibrated=True, headline=short)
+    yield Claim("9", f"{text} on merged data", _saving(each, OURS, MERGED.label), 0.5, calibrated=True)
     text = "PowerTrip takes as long as centralised at 50% power"
     yield Claim("9", text, _saving(each, OURS, HALF.label), about_equal=True, calibrated=True)
-    order = {best: "static", "highest_power": "highest power", QUARTER.label: "centralised at 25%"}
+    order = {_at_k_star(each): "static", "highest_power": "highest power", QUARTER.label: "centralised at 25%"}
     order |= {"random": "random", "fixed_radius": "fixed radius"}
     steps = {(faster, slower): _saving(each, faster, slower) for faster, slower in pairwise(order)}
     faster, slower = min(steps, key=lambda step: steps[step].mean)
@@ -123,38 +150,29 @@ def _race(study: Study) -> Iterator[Claim]:
         f"The baselines' order is {', '.join(order.values())}; its weakest step: {order[faster]} beats {order[slower]}"
     )
     yield Claim("9", text, steps[faster, slower], calibrated=True)
-    k = only(runs, OURS).groupby("seed").k
-    yield Claim(
-        "10",
-        "PowerTrip starts small and grows: its last k is above its first",
-        _mean(k.last() - k.first()),
-        unit="sites",
-    )
 
 
 def _traces(study: Study) -> Iterator[Claim]:
-    power = study.parameters.trace_power
-    each = outcomes(_runs(study, paper_sweeps.race(study.parameters, power=power)))
-    on, best = "On generated traces" if power == "generated" else "On Google's traces", _at_k_star(each)
-    yield Claim(
-        "12", f"{on}, PowerTrip beats the best static k ({best})", _saving(each, OURS, best), ON_TRACES["static"]
-    )
-    yield Claim(
-        "12", f"{on}, PowerTrip beats static at k = {PAPER_K}", _saving(each, OURS, AT_PAPER_K), ON_TRACES["static"]
-    )
+    each = outcomes(_runs(study, *paper_sweeps.on_traces(study.parameters, study.seed_plan)))
+    on = "On generated traces" if study.parameters.trace_power == "generated" else "On Google's traces"
+    best, claimed = _at_k_star(each), ON_TRACES["static"]
+    text, short = f"{on}, PowerTrip beats the best static k ({best})", f"{on} it beats the best fixed number"
+    yield Claim("12", text, _saving(each, OURS, best), claimed, headline=short)
+    yield Claim("12", f"{on}, PowerTrip beats static at k = {PAPER_K}", _saving(each, OURS, AT_PAPER_K), claimed)
     text = f"{on}, PowerTrip beats centralised at 25% power"
     yield Claim("12", text, _saving(each, OURS, QUARTER.label), ON_TRACES["centralized"], calibrated=True)
 
 
 def _update_sizes(study: Study) -> Iterator[Claim]:
-    each = outcomes(_runs(study, paper_sweeps.update_sizes(study.parameters)))
+    each = outcomes(_runs(study, *paper_sweeps.update_sizes(study.parameters, study.seed_plan)))
     at = {size: runs.drop(columns="update_size") for size, runs in each.groupby("update_size")}
     for size, runs in at.items():
-        rival = best_first(runs[runs.policy != OURS]).policy.iloc[0]
-        text = f"At {SIZE.format(size)}, PowerTrip beats the best of the {len(RIVALS)} baselines ({rival})"
-        yield Claim("13", text, _saving(runs, OURS, rival), calibrated=rival == QUARTER.label)
+        rivals = best_first(runs[runs.policy != OURS]).policy.tolist()
+        text = f"At {SIZE.format(size)}, PowerTrip beats the best of the {len(rivals)} baselines ({rivals[0]})"
+        yield Claim("13", text, _saving(runs, OURS, rivals[0]), calibrated=rivals[0] == QUARTER.label)
     found = _saving(at[2e9], OURS, "static") if 2e9 in at else None
-    yield Claim("13", "At 2 GB, PowerTrip beats the best static k", found, 0.233)
+    short = "With 2 GB updates it beats the best fixed number"
+    yield Claim("13", "At 2 GB, PowerTrip beats the best static k", found, 0.233, headline=short)
     found = _paired(only(at[1.5e9], OURS), only(at[1e9], OURS)) if {1e9, 1.5e9} <= at.keys() else None
     yield Claim("13", "PowerTrip arrives sooner at 1.5 GB than at 1 GB", found, 1 - 0.65 / 0.94)
 
@@ -166,20 +184,20 @@ def _other_data(study: Study) -> Iterator[Claim]:
         for name in study.recorded("guesses").workload
     }
     for network in ("kwt", "lstm"):
-        found = None
+        found, on = None, f"On {TASKS[network]}"
         for name in [name for name in networks if networks[name] == network][:1]:
-            is_other = name in given.other_workloads
-            runs = _runs(study, paper_sweeps.other_data(given, name)) if is_other else study.compare([OURS, Static()])
-            found = _saving(outcomes(runs), OURS, _best_static(runs))
-        yield Claim("14", f"On {TASKS[network]}, PowerTrip beats the best static k", found, BY_NETWORK[network])
+            if name in given.other_workloads:
+                runs = _runs(study, paper_sweeps.other_data(given, study.seed_plan, name))
+            else:
+                runs = study.compare([OURS, Static()])
+            found = _saving(outcomes(runs), OURS, "static")
+        short = f"{on} it beats the best fixed number"
+        yield Claim("14", f"{on}, PowerTrip beats the best static k", found, BY_NETWORK[network], headline=short)
 
 
-def _runs(study: Study, sweep: Sweep) -> pd.DataFrame:
-    return study._carry_out(sweep)[0]
-
-
-def _best_static(each: pd.DataFrame) -> str:
-    return Static(k=best_k(each)).label
+def _runs(study: Study, *sweeps: Sweep) -> pd.DataFrame:
+    """The sweeps' rounds in one table, each run once."""
+    return pd.concat(study._carry_out(*sweeps)).drop_duplicates(ignore_index=True)
 
 
 def _at_k_star(race: pd.DataFrame) -> str:
@@ -193,12 +211,13 @@ def _saving(each: pd.DataFrame, policy: str, baseline: str) -> Evidence:
 
 
 def _paired(own: pd.DataFrame, base: pd.DataFrame) -> Evidence:
-    row: dict[str, Any] = pair(own, base)
-    return Evidence(row["saving"], row["saving_low"], row["saving_high"], row["bound"])
+    """On the seeds that both ran."""
+    row: dict[str, Any] = pair(own[own.seed.isin(base.seed)], base[base.seed.isin(own.seed)])
+    return Evidence(row["saving"], row["saving_low"], row["saving_high"], row["bound"], row["seeds"])
 
 
 def _mean(values: Any) -> Evidence:
-    return Evidence(*interval(values))
+    return Evidence(*interval(values), seeds=len(values))
 
 
 def _exact(value: float) -> Evidence:

@@ -11,6 +11,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from powertrip_lib.base.files import atomic, file_hash, write_csv, write_text
+from powertrip_lib.experiments.result_wording import readable_summary, saving_text
+from powertrip_lib.experiments.statistics import paired, settings_of, summarise
 
 DPI = 130
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"} | {
@@ -44,6 +46,22 @@ def write_table(stem: Path, table: pd.DataFrame, shown: pd.DataFrame) -> None:
     """`stem` as CSV, and its form for readers as LaTeX (which needs the booktabs package)."""
     write_csv(Path(f"{stem}.csv"), table)
     write_text(Path(f"{stem}.tex"), latex(shown))
+
+
+def latex_table(runs: pd.DataFrame, baseline: str | None = None) -> str:
+    r"""A comparison or a sweep as a LaTeX table (for booktabs), with each policy's saving against any `baseline`.
+
+    >>> from powertrip_lib import Scenario, compare
+    >>> runs = compare(Scenario(max_rounds=2), ["static:k=2", "static:k=3"], seeds=[0])
+    >>> print(latex_table(runs, baseline="static:k=3").splitlines()[2])
+    policy & reached & time-to-accuracy & rounds & last k & accuracy & against static:k=3 \\
+    """
+    shown = readable_summary(runs)
+    if baseline and not (pairs := paired(runs, baseline)).empty:
+        keys = [*settings_of(runs), "policy"]
+        texts = pairs[keys].assign(text=pairs.apply(saving_text, axis=1))
+        shown[f"against {baseline}"] = summarise(runs).merge(texts, how="left", on=keys).text.fillna("")
+    return latex(shown)
 
 
 def latex(table: pd.DataFrame) -> str:

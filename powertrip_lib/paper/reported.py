@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
 from powertrip_lib.base.errors import unknown
@@ -18,8 +19,11 @@ ON_TRACES = {"static": 0.24, "centralized": 0.27}  # PowerTrip's savings in Fig.
 BY_NETWORK = {"cnn": 0.44, "kwt": 0.32, "lstm": 0.19}  # and against the best static k in Fig. 14
 
 
-def beside_paper(figure: int, table: pd.DataFrame) -> pd.DataFrame:
+def beside_paper(figure: int, table: pd.DataFrame, hours: bool = True) -> pd.DataFrame:
     """A table of runs with what the paper's Fig. 8, 9, 10, 12, 13 or 14 says of each, in columns that the plots show.
+
+    `paper_saving` is the share of a policy's time that PowerTrip saves. `paper_s` is the paper's own time, which means
+    something only on its task: leave it out with `hours=False`.
 
     >>> beside_paper(9, pd.DataFrame({"policy": ["random:k=70", "oort:k=70"]})).paper_s.tolist()
     [5364.0, nan]
@@ -27,19 +31,17 @@ def beside_paper(figure: int, table: pd.DataFrame) -> pd.DataFrame:
     names = table.policy.map(_name)
     if figure in (8, 10):
         return table.assign(paper_k=PAPER_K)
-    if figure == 9:
-        is_theirs = (names != "static") | (table.policy == BASELINES[0])
-        return table.assign(paper_s=3600 * names.map(HOURS).where(is_theirs))
-    if figure == 13:
-        hours = [HOURS_BY_SIZE.get(size, {}).get(n, math.nan) for size, n in zip(table.update_size, names, strict=True)]
-        return table.assign(paper_s=[3600 * one for one in hours])
     if figure == 12:
-        said = f"{ON_TRACES['static']:.0%} under static, {ON_TRACES['centralized']:.0%} under centralised"
-        return table.assign(paper=names.map({"powertrip": said}))
+        return table.assign(paper_saving=names.map(ON_TRACES))
     if figure == 14:
-        texts = table.network.map({network: f"{saving:.0%} under static" for network, saving in BY_NETWORK.items()})
-        return table.assign(paper=texts.where(names == "powertrip"))
-    raise unknown("figure with values", str(figure), ["8", "9", "10", "12", "13", "14"])
+        return table.assign(paper_saving=table.network.map(BY_NETWORK).where(names == "static"))
+    if figure not in (9, 13):
+        raise unknown("figure with values", str(figure), ["8", "9", "10", "12", "13", "14"])
+    reported = [HOURS_BY_SIZE.get(size, {}) for size in table.update_size] if figure == 13 else [HOURS] * len(table)
+    own_h = np.array([one.get(name, math.nan) for one, name in zip(reported, names, strict=True)])
+    powertrip_h = np.array([one.get("powertrip", math.nan) for one in reported])
+    table = table.assign(paper_saving=np.where(names == "powertrip", math.nan, 1 - powertrip_h / own_h))
+    return table.assign(paper_s=3600 * own_h) if hours else table
 
 
 def _name(label: str) -> str:

@@ -4,9 +4,8 @@ import math
 
 import pandas as pd
 
-from powertrip_lib.experiments.result_wording import less_or_more
+from powertrip_lib.paper.claim_wording import committed_card, effect, for_readers
 from powertrip_lib.paper.claims import OURS, claims
-from powertrip_lib.paper.profile_folders import committed_folder
 from powertrip_lib.paper.study import Study
 from powertrip_lib.paper.verdicts import RULE, Evidence, verdict
 
@@ -30,20 +29,18 @@ def scorecard(study: Study) -> pd.DataFrame:
         | {"paper": math.nan if claim.claimed is None else claim.claimed}
         | vars(claim.found or _UNTESTED)
         | {"verdict": verdict(claim.found, claim.claimed, claim.about_equal), "calibrated": claim.calibrated}
+        | {"ours": claim.ours, "headline": claim.headline}
         for claim in claims(study)
     )
-    shown = pd.DataFrame(
-        {"Fig.": row.figure, "Claim": row.claim, "Paper": _paper(row), "Ours (95% interval)": _ours(row)}
-        | {"Verdict": row.verdict + " *" * row.calibrated}
-        for _, row in card.iterrows()
-    )
+    shown = for_readers(card)
+    shown["Verdict"] += card.calibrated.map({True: " *", False: ""})
     for profile, world in WORLDS.items():
         if profile != study.parameters.profile:
             shown[f"In the {world} world"] = _committed(profile).reindex(_places(card), fill_value="").tolist()
     caption = (
-        f"{study.caption()} PowerTrip is `{OURS}` unless the row says otherwise. An asterisk marks a verdict that rests"
-        " on the compute time, which the paper does not give. The last columns are the committed verdicts of the"
-        f" profiles `full` (the default world) and `calibrated`. {RULE}"
+        f"{study.caption()} {study.seed_plan.main} PowerTrip is `{OURS}` unless the row says otherwise. An asterisk"
+        " marks a verdict that rests on the compute time, which the paper does not give. The last columns are the"
+        f" committed verdicts of the profiles `full` (the default world) and `calibrated`. {RULE}"
     )
     study.table("scorecard", "The paper's claims", card, shown, caption)
     return card
@@ -51,8 +48,11 @@ def scorecard(study: Study) -> pd.DataFrame:
 
 def _committed(profile: str) -> pd.Series:
     """A committed profile's effect and verdict for each claim."""
-    card = pd.read_csv(committed_folder(profile) / "scorecard.csv", dtype={"figure": str})
-    effects = ["" if math.isnan(row.mean) else f"{_effect(row.mean, row.unit)}: " for row in card.itertuples()]
+    card = committed_card(profile)
+    effects = [
+        "" if math.isnan(row.mean) else f"{effect(row.mean, row.unit)}{' time' * (row.unit == 'saving')}: "
+        for row in card.itertuples()
+    ]
     return (effects + card.verdict).set_axis(_places(card))
 
 
@@ -60,22 +60,3 @@ def _places(card: pd.DataFrame) -> pd.Index:
     """What a claim is known by in every world: its words without the best k or rival, and which of such it is."""
     words = card.figure + card.claim.str.replace(_OF_ITS_WORLD, "", regex=True)
     return pd.Index(words + words.groupby(words).cumcount().astype(str))
-
-
-def _effect(value: float, unit: str) -> str:
-    return {"saving": less_or_more(value), "points": f"{100 * value:+.1f}", "sites": f"{value:+.0f}"}[unit]
-
-
-def _paper(row: pd.Series) -> str:
-    if math.isnan(row.paper):
-        return "about equal" if row.about_equal else "yes"
-    return f"{less_or_more(row.paper)} time"
-
-
-def _ours(row: pd.Series) -> str:
-    if row.verdict == "not tested":
-        return ""
-    ends = f" ({_effect(row.low, row.unit)} to {_effect(row.high, row.unit)})" if row.low < row.high else ""
-    missed = {"exact": "", "at least": "the rival", "at most": "it", "unknown": "both"}[row.bound]
-    text = f"{_effect(row['mean'], row.unit)} {'time' if row.unit == 'saving' else row.unit}{ends}"
-    return text + f"; {missed} sometimes missed the target" * bool(missed)

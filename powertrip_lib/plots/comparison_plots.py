@@ -1,22 +1,34 @@
 """Policies side by side (Figs. 9, 10 and 12 to 14, and the sensitivity studies)."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.experiments.arena import OVERALL, WORST
-from powertrip_lib.experiments.measures import Measure, as_measure, measure_of_pairs
+from powertrip_lib.experiments.measures import as_measure, measure_of_pairs
 from powertrip_lib.experiments.result_wording import setting_text
-from powertrip_lib.experiments.statistics import best_first, outcomes, settings_of, summarise
+from powertrip_lib.experiments.statistics import best_first, outcomes, settings_of
 from powertrip_lib.plots.palette import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, colour, title
-from powertrip_lib.plots.plot_style import axes, literal, measure_label, missed, paper_line, whiskers
+from powertrip_lib.plots.plot_style import axes, literal, paper_line, whiskers
+from powertrip_lib.plots.policy_bars import policy_bars
 
 _BOUNDS = {"exact": "o", "at least": ">", "at most": "<", "unknown": "X", "diverged": ""}
+_MIRRORED = str.maketrans("<>", "><")  # for an axis on which less is better
+_RATIOS = {0.5: "50% less", 0.75: "25% less", 1: "the same", 1.5: "50% more", 2: "twice", 4: "4 times", 8: "8 times"}
+_WORLDS = {
+    "calibrated": "Calibrated",
+    "ratio_score": "Eq. 8 as a ratio",
+    "five_steps": "Five local steps",
+    "few_images": "Few, alike images",
+    "pooled": "One shared batch",
+    "default": "Default (not fitted)",
+}
 
 
 def time_to_accuracy(runs: pd.DataFrame, ax: Axes | None = None, by: str = "time") -> Axes:
@@ -27,65 +39,7 @@ def time_to_accuracy(runs: pd.DataFrame, ax: Axes | None = None, by: str = "time
     >>> len(time_to_accuracy(runs).patches)
     2
     """
-    measure = as_measure(by, runs)
-    summary = measure.plain(summarise(runs, by))
-    if settings_of(runs):
-        return _bars_by_setting(ax, outcomes(runs), summary, measure)
-    summary = summary.iloc[np.lexsort((summary["mean"], summary.lower_bound, summary.diverged > 0))]
-    return _bars(ax, outcomes(runs), summary, np.arange(len(summary)), measure)
-
-
-def _bars_by_setting(ax: Axes | None, each: pd.DataFrame, summary: pd.DataFrame, measure: Measure) -> Axes:
-    """The same bars in one block for each point of the grid. Those that diverged come last in theirs."""
-    keys = settings_of(each)
-    block = summary.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
-    summary = summary.iloc[np.lexsort((summary.diverged > 0, block))]
-    at = np.arange(len(summary)) + 1.3 * np.sort(block)
-    ax = _bars(ax, each, summary, at, measure)
-    for first in np.unique(np.sort(block), return_index=True)[1]:
-        heading = literal(", ".join(setting_text(key, summary[key].iloc[first]) for key in keys))
-        ax.annotate(heading, (0, at[first] - 0.9), (4, 0), textcoords="offset points", va="center", weight="bold")
-    ax.set_ylim(top=-1.6)
-    return ax
-
-
-def _bars(ax: Axes | None, each: pd.DataFrame, summary: pd.DataFrame, at: np.ndarray, measure: Measure) -> Axes:
-    """A policy that diverged gets no bar: it stopped early, and a short bar would look like a win."""
-    in_hours = measure.name == "time" and summary["mean"].median() > 1800
-    label = measure_label(each, measure, "h" if in_hours else measure.unit)
-    ax = axes(ax, label, height=1.7 + 0.27 * at.max(), grid="x")
-    run = [*settings_of(each), "policy"]
-    ends = [0, *summary.low, *summary.high, *each[measure.column]]
-    least, most = np.nanmin(ends), np.nanmax(ends)
-    for place, (index, row) in zip(at, summary.iterrows(), strict=True):
-        if row.diverged:
-            ax.annotate(missed(row), (0, place), (6, 0), textcoords="offset points", va="center", fontsize=8.5)
-            continue
-        hatch = "///" if row.lower_bound else None
-        ax.barh(place, row["mean"], 0.72, color=colour(row.policy), hatch=hatch, edgecolor="white", linewidth=0)
-        own = each.merge(summary.loc[[index], run])
-        values = own[measure.column]
-        paper_s, said = own.iloc[0].reindex(["paper_s", "paper"]) if measure.name == "time" else (np.nan, np.nan)
-        ax.plot(values, np.full(len(values), place), ".", color=INK, alpha=0.45, markersize=4)
-        text = f"{row['mean'] / 3600:.2f} h" if in_hours else f"{measure.number(row['mean'])} {measure.unit}"
-        if row.lower_bound:
-            text = f"{'over' if row['mean'] >= 0 else 'so far'} {text}: {missed(row)}"
-        said = f"{paper_s / 3600:.2f} h" if pd.notna(paper_s) else said
-        text += f"  (paper: {literal(said)})" if pd.notna(said) else ""
-        end = np.nanmax([0, row.high, values.max()])
-        if paper_s <= most:  # else it is of another scale, and the text alone gives it
-            marks = ax.plot(paper_s, place, "D", color="white", markeredgecolor=INK, markersize=6, zorder=6)
-            ax.legend(marks, ["the paper"], frameon=False, loc="upper right", fontsize=9)
-            end = max(end, paper_s)
-        ax.annotate(text, (end, place), (6, 0), textcoords="offset points", va="center", fontsize=8.5)
-    barred = summary.diverged.to_numpy() == 0
-    whiskers(ax, at[barred], summary["mean"][barred], summary.low[barred], summary.high[barred], across=True)
-    ax.set_yticks(at, [literal(title(policy)) for policy in summary.policy], fontsize=9)
-    ax.set(xlim=(1.05 * least, most + 0.14 * (most - least or 1)), ylim=(at.max() + 0.7, -0.7))
-    if in_hours:
-        hours = MaxNLocator(6, prune="upper", steps=[1, 2, 5, 10]).tick_values(0, 1.14 * most / 3600)
-        ax.set_xticks(3600 * np.asarray(hours), [f"{one:g}" for one in hours])
-    return ax
+    return policy_bars(ax, outcomes(runs), as_measure(by, runs))
 
 
 def sites_over_time(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -97,10 +51,11 @@ def sites_over_time(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     'Sites in use'
     """
     ax = axes(ax, "Simulated time (s)", "Sites in use")
+    look: dict[str, Any] = {"baseline": None, "alpha": 0.6, "lw": 1.6 if runs.seed.nunique() <= 10 else 0.7}
     for policy, own in runs.groupby("policy", sort=False):
         for number, (_, one) in enumerate(own.groupby("seed")):
             label = None if number else literal(title(policy))
-            ax.stairs(one.k, [0, *one.elapsed_s], baseline=None, color=colour(policy), alpha=0.6, lw=1.6, label=label)
+            ax.stairs(one.k, [0, *one.elapsed_s], color=colour(policy), label=label, **look)
             marker = "o" if one.status.iloc[-1] == "reached" else "x"
             ax.plot(one.elapsed_s.iloc[-1], one.k.iloc[-1], marker, color=colour(policy), markersize=5)
     ax.plot([], [], "o", color=GREY, markersize=5, label="target reached")
@@ -109,7 +64,7 @@ def sites_over_time(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:
     paper_k = paper_line(runs, ax.axhline, "the paper's static policy")
     ax.set(xlim=(0, None), ylim=(0, 1.15 * max(runs.k.max(), paper_k)))
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(frameon=False, ncols=2, loc="lower right", fontsize=9)
+    ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), fontsize=9)
     return ax
 
 
@@ -129,7 +84,7 @@ def savings(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
         less = -measure.plain(pairs).filter(like="difference")
         pairs = pairs.assign(saving=less.difference, saving_low=less.difference_high, saving_high=less.difference_low)
     label = f"{measure.name.capitalize()} saved against the baseline" + ("" if as_shares else f" ({measure.unit})")
-    ax = axes(ax, label, height=1.8 + 0.3 * len(pairs), grid="x")
+    ax = axes(ax, label, height=1.8 + 0.34 * len(pairs), grid="x")
     at, keys = np.arange(len(pairs)), settings_of(pairs)
     ax.axvline(0, color=GREY, linewidth=1)
     whiskers(ax, at, pairs.saving, pairs.saving_low, pairs.saving_high, across=True)
@@ -140,35 +95,41 @@ def savings(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
             ax.annotate("diverged", (0, place), (-6, 0), textcoords="offset points", ha="right", va="center", size=8.5)
         words = [setting_text(key, row[key]) for key in keys]
         words += [title(row.policy)] * (not keys or pairs.policy.nunique() > 1)
-        labels.append(literal(f"{', '.join(words)}  vs  {title(row.baseline)}"))
+        label = f"{', '.join(words)}  vs  {title(row.baseline)}"
+        labels.append(literal(label if len(label) < 45 else label.replace("  vs  ", "\nvs ")))
     ax.set_yticks(at, labels, fontsize=9)
     ax.set_ylim(len(pairs) - 0.4, -0.6)
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     if as_shares:
+        ax.set_xlim(left=np.fmax(ax.get_xlim()[0], min(pairs.saving.min(), 0) - 2))  # a vast interval runs off the edge
         ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     return ax
 
 
 def savings_by_world(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Rows of `paired` in a block for each world, and the `paper`'s saving. One below -50% stands at the edge."""
+    """Rows of `paired` in a block for each world, and the `paper`'s saving, on a scale of ratios."""
     block, policies = pairs.groupby("world", sort=False).ngroup(), list(pairs.policy.unique())
-    ax = axes(ax, "Time saved against the best static k", height=2 + 0.17 * len(pairs), grid="x")
+    height = 2 + 0.17 * len(pairs) + 0.1 * pairs.world.nunique()
+    ax = axes(ax, "Time against the best fixed number of sites", height=height, grid="x")
     at = block + 0.16 * (pairs.policy.map(policies.index) - (len(policies) - 1) / 2)
-    ax.axvline(0, color=GREY, linewidth=1)
-    ax.axvline(pairs.paper.iloc[0], color=INK, linestyle=":", label=f"the paper: {pairs.paper.iloc[0]:.0%}")
-    whiskers(ax, at, pairs.saving, pairs.saving_low, pairs.saving_high, across=True)
+    ratio, paper = 1 - pairs.saving, pairs.paper.iloc[0]
+    ax.axvline(1, color=GREY, linewidth=1)
+    ax.axvline(1 - paper, color=INK, linestyle=":", label=f"the paper: {paper:.0%} less")
+    whiskers(ax, at, ratio, 1 - pairs.saving_high, 1 - pairs.saving_low, across=True)
     for policy, shade in zip(policies, cycle((BLUE, RED, GREEN, ORANGE, PINK))):
-        ax.plot([], [], "o", color=shade, label=literal(policy.rpartition("=")[2]))
-        for place, row in zip(at[pairs.policy == policy], pairs[pairs.policy == policy].itertuples(), strict=True):
-            ax.plot(max(row.saving, -0.5), place, _BOUNDS[row.bound], color=shade, zorder=5)
-            if row.saving < -0.5:
-                ax.text(
-                    -0.485, place, f"{row.saving:.0%}", va="center", size=8, bbox={"color": "white", "pad": 0}, zorder=6
-                )
-    ax.set_yticks(block.unique(), [literal(world) for world in pairs.world.unique()])
-    ax.set(xlim=(-0.53, 0.55), ylim=(block.max() + 0.6, -0.6))
-    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.legend(frameon=False, ncols=6, loc="lower center", bbox_to_anchor=(0.45, 1), fontsize=9, columnspacing=0.8)
+        reading = policy.partition("=")[2].partition(",")[0] if policy.startswith("powertrip:gain") else title(policy)
+        ax.plot([], [], "o", color=shade, label=literal(reading) if len(policies) > 1 else None)
+        for row in pairs.index[pairs.policy == policy]:
+            ax.plot(
+                ratio[row], at[row], _BOUNDS[pairs.bound[row]].translate(_MIRRORED), color=shade, markersize=7, zorder=5
+            )
+    ax.set_yticks(block.unique(), [literal(_WORLDS.get(world, world)) for world in pairs.world.unique()])
+    ax.set(xscale="log", ylim=(block.max() + 0.6, -0.6))
+    ax.set_xlim(left=min(0.48, 0.95 * ratio.min(), ax.get_xlim()[0]))
+    ticks = _RATIOS if (1 - pairs.saving_low).max() < 3 else {one: _RATIOS[one] for one in (0.5, 1, 2, 4, 8)}
+    ax.xaxis.set(major_locator=FixedLocator(list(ticks)), minor_locator=NullLocator())
+    ax.xaxis.set_major_formatter(lambda value, _: ticks[value])
+    ax.legend(frameon=False, ncols=6, loc="lower right", bbox_to_anchor=(1, 1), fontsize=9, columnspacing=0.5)
     return ax
 
 

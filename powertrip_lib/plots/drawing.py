@@ -22,7 +22,7 @@ from powertrip_lib.plots import (
     timeline_plots,
     tuning_plots,
 )
-from powertrip_lib.plots.palette import GREY
+from powertrip_lib.plots.palette import DARK_GREY
 from powertrip_lib.plots.plot_style import literal
 
 Plot = Callable[[pd.DataFrame], Axes]
@@ -49,5 +49,5 @@ def draw(kind: Plot | str, table: pd.DataFrame, title: str = "", caption: str = 
     assert figure is not None
     figure.suptitle(literal(title), x=0.01, ha="left", fontsize=12, fontweight="bold")
     caption = textwrap.fill(caption, int(figure.get_figwidth() * 16))
-    figure.supxlabel(literal(caption), x=0.01, ha="left", fontsize=8, color=GREY)
+    figure.supxlabel(literal(caption), x=0.01, ha="left", fontsize=8, color=DARK_GREY)
     return figure

@@ -34,7 +34,7 @@ def valley_by_lever(each: pd.DataFrame, ax: Axes | None = None) -> Axes:
     for number, (lever, own) in enumerate(levers):
         colour, summary = _COLOURS[number % len(_COLOURS)], summarise(own)
         summary["mean_s"] = summary.mean_s.mask(summary.diverged > 0)  # or an early stop would be the bottom
-        best = f"k* = {best_k(own)}" if own.reached.any() else "not reached"
+        best = _k_star_text(own)
         aside, ks = 0.008 * asked_k(each).max() * (number - len(levers) / 2), asked_k(summary)
         ax.plot(asked_k(own) + aside, own.time_s, ".", color=colour, alpha=0.35)
         ax.plot(ks + aside, summary.mean_s, color=colour, linewidth=2, label=literal(f"{lever}: {best}"))
@@ -45,6 +45,15 @@ def valley_by_lever(each: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), minor_locator=NullLocator(), major_formatter="{x:,g}")
     ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=8.5)
     return ax
+
+
+def _k_star_text(each: pd.DataFrame) -> str:
+    """A best k at an edge of those tried is only a bound."""
+    if not each.reached.any():
+        return "not reached"
+    best, tried = best_k(each), asked_k(each)
+    sign = "≤" if best == tried.min() > 1 else "≥" if best == tried.max() else "="
+    return f"k* {sign} {best}"
 
 
 def loss_over_time(runs: pd.DataFrame, ax: Axes | None = None) -> Axes:

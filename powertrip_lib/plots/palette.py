@@ -10,6 +10,7 @@ BLUE, SKY, ORANGE, RED, GREEN, PINK, YELLOW = (
     "#DDCC77",
 )
 INDIGO, GREY, LIGHT, INK = "#332288", "#808080", "#CFCFCF", "#222222"
+DARK_GREY = "#555555"  # for small text, which must print
 
 _POLICIES = {
     "powertrip": ("PowerTrip", BLUE),
@@ -30,6 +31,7 @@ _POLICIES = {
     "fedzero": ("FedZero", "#661100"),
     "all": ("All sites", YELLOW),
 }
+_DEFAULT_READINGS = ("powertrip:gain=fitted", "powertrip_greedy:gain=stall")
 
 
 def colour(policy: str) -> str:
@@ -44,6 +46,7 @@ def title(policy: str) -> str:
     'Centralised (power 0.25, merged)'
     """
     name, _, options = policy.partition(":")
+    options = "" if policy in _DEFAULT_READINGS else options
     words = options.replace("=true", "").replace(",", ", ").replace("=", " ")
     words = f"k = {words[2:]}" if words.startswith("k ") else words
     return _POLICIES.get(name, (name,))[0] + f" ({words})" * bool(words)

@@ -3,6 +3,7 @@ import signal
 from types import SimpleNamespace
 
 import pytest
+from joblib.externals.loky import get_reusable_executor
 
 from powertrip_lib.base import worker_pool
 from powertrip_lib.base.files import write_text
@@ -24,6 +25,16 @@ def test_killed_workers_are_replaced_by_fewer_until_one_dies_alone(tmp_path):
         assert sorted(pool.results(square, {"a": (0,), "b": (1,), "c": (2,)})) == [("a", 0), ("b", 1), ("c", 4)]
     with pytest.raises(OSError, match=r"worked alone.\n.*resumes.$"):
         list(pool.results(square, {"d": (3,), "e": (4,)}))
+
+
+@pytest.mark.slow
+def test_workers_keep_freed_memory_unless_the_user_says_otherwise_and_the_caller_is_left_alone(monkeypatch):
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "4096")
+    monkeypatch.delenv("MALLOC_MMAP_THRESHOLD_", raising=False)
+    get_reusable_executor().shutdown()  # or an earlier test's workers would answer
+    seen = dict(Pool(2).results(os.getenv, {name: (name,) for name in worker_pool.KEEP_FREED_MEMORY}))
+    assert seen == {"MALLOC_TRIM_THRESHOLD_": "4096", "MALLOC_MMAP_THRESHOLD_": "268435456"}
+    assert "MALLOC_MMAP_THRESHOLD_" not in os.environ
 
 
 @pytest.mark.parametrize(("cores", "gigabytes", "workers"), [(64, 16, 10), (4, 128, 4), (8, 1, 1)])

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from powertrip_lib import Scenario, Static
+from powertrip_lib import Fastest, Scenario, Static
 from powertrip_lib.experiments.hindsight import axes_of, walk
 from powertrip_lib.experiments.sweep import Sweep, Unavailable, labelled
 
@@ -43,7 +43,17 @@ def test_a_list_is_left_behind_while_the_best_is_at_its_edge(fleet, bottom):
 
 
 def test_records_of_a_search_that_ended_at_an_edge_still_give_its_k():
-    assert k_star(100, valley(2, known=[10, 20]), [10, 20]) == 10
+    plan = Sweep(Scenario(), {}, ["static"], [0], [10, 20])
+    assert plan.search(valley(2, known=[10, 20])) == plan.cut_short == {Scenario(): 10}
+
+
+def test_k_star_may_come_from_other_seeds_and_another_ranking():
+    def source(jobs):
+        bottoms = {("fastest", 7): 20, ("static", 7): 30, ("fastest", 0): 50}
+        return [valley(bottoms[job.policy.name, job.seed])([job])[0] for job in jobs]
+
+    plan = Sweep(Scenario(), {}, [Fastest()], [0], [10, 20, 30, 50, 70]).searching([7], Fastest())
+    assert plan.table(source)[["policy", "seed"]].values.tolist() == [["fastest:k=20", 0]]
 
 
 def test_k_star_is_the_best_in_the_measure_that_is_compared():

@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from powertrip_lib import best_k, standings, summarise
+from powertrip_lib import best_k, summarise
 from powertrip_lib.base.files import file_hash
 from powertrip_lib.base.paths import PROJECT
-from powertrip_lib.experiments.result_wording import less_or_more
+from powertrip_lib.experiments.result_wording import interval_text, less_or_more
+from powertrip_lib.paper.claim_wording import committed_card, headlines
 from powertrip_lib.paper.manifest import read_manifest
 
 FIGURES, NOTEBOOKS = PROJECT / "figures", PROJECT / "notebooks"
@@ -90,57 +91,28 @@ def test_figure_8_has_its_valley():
     assert mean_s.iloc[0] > mean_s[f"static:k={best_k(runs)}"] < mean_s.iloc[-1]
 
 
-def findings():
-    """Each phrase of the README's findings that has a number, from the tables. A new finding gets a line here."""
-    given = read_manifest(FIGURES / "full")["7_1_scorecard"]["parameters"]
-    assert len(read_manifest(FIGURES / "calibrated")["7_1_scorecard"]["parameters"]["seeds"]) == len(given["seeds"])
-    worlds = pd.read_csv(FIGURES / "calibrated" / "worlds_savings.csv")
-    worlds = worlds[(worlds.policy == "powertrip:gain=fitted") & (worlds.world != "default")]
-    seven = set(pd.read_csv(FIGURES / "arena" / "selection.csv").scenario)
-
-    def claim(profile, start):
-        card = pd.read_csv(FIGURES / profile / "scorecard.csv")
-        return card[card.claim.str.startswith(start)].iloc[0]
-
-    def saved(name, policy):
-        results = pd.read_csv(FIGURES / "arena" / f"{name}.csv")
-        table = standings(results[results.scenario.isin(seven)]).set_index(["crossing", "policy", "scenario"])
-        return less_or_more(1 - table.ratio.to_dict()["first", policy, "geometric mean"])
-
-    def ends(row):
-        return f"({less_or_more(row.low)} to {less_or_more(row.high)})"
-
-    default, fitted = (claim(profile, "PowerTrip beats the best static k") for profile in ("full", "calibrated"))
-    quarter, google = claim("calibrated", "PowerTrip beats centralised at 25%"), claim("calibrated", "On Google's")
-    k_star = [best_k(pd.read_csv(FIGURES / profile / "fig08_valley.csv")) for profile in ("full", "calibrated")]
-    count = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
-    sized = pd.read_csv(FIGURES / "calibrated" / "fig13_update_size.csv").query("policy == 'powertrip:gain=fitted'")
-    ours, papers = (sized.groupby("update_size")[["time_s", "paper_s"]].mean() / 3600).T.to_numpy()
-    assert google.low < 0 < google.high
-    return [
-        f"62-class handwriting, with {len(given['seeds'])} seeds. A range in brackets is a 95% interval",
-        f"{less_or_more(fitted['mean'])} time than the best fixed number of sites {ends(fitted)}",
-        f"where the paper reports {fitted.paper:.0%}",
-        f"{ours[0]:.2f} and {ours[2]:.2f} hours here, close to the paper's {papers[0]:.2f} and {papers[2]:.2f}",
-        f"between them it takes {ours[1]:.2f}, and the paper {papers[1]:.2f}",
-        f"[{count[len(worlds)]} worlds]",
-        f"from {less_or_more(worlds.saving.min())} time to {less_or_more(worlds.saving.max())}",
-        f"no gain, where the paper reports {google.paper:.0%}",
-        f"{less_or_more(default['mean'])} time than the best fixed number {ends(default)}",
-        f"is {k_star[0]} of {given['site_count']} in the default world and {k_star[1]} in the calibrated one",
-        "the paper's 70",
-        f"by {quarter['mean']:.0%} in the calibrated world (the paper: {quarter.paper:.0%})",
-        f"it takes {count[round(1 - claim('full', 'On Shakespeare')['mean'])]} times as long",
-        f"sites ({len(given['other_seeds'])} seeds)",
-        f"[{count[len(seven)]} scenarios], `frontier` takes {saved('selection', 'frontier')} time",
-        f"slow sites, takes {saved('tempo', 'tempo')}",
-    ]
-
-
-def test_every_number_among_the_readmes_findings_comes_from_a_table():
+def what_we_found():
     readme = (PROJECT / "README.md").read_text(encoding="utf-8")
-    text = " ".join(re.sub(r"\]\(.*?\)", "]", readme.partition("## What we found")[2].partition("\n## ")[0]).split())
-    for phrase in findings():
+    return readme.partition("## What we found")[2].partition("\n## ")[0].splitlines()
+
+
+def test_the_readmes_table_is_the_calibrated_scorecards():
+    """The test above holds that scorecard to the records."""
+    heading, _, *rows = (line.strip("| ").split(" | ") for line in what_we_found() if line.startswith("|"))
+    table = headlines(committed_card("calibrated"))
+    assert [heading, *rows] == [list(table), *table.astype(str).values.tolist()]
+    assert "not tested" not in set(table.Verdict)
+
+
+def test_every_number_beside_that_table_comes_from_the_records():
+    prose = " ".join(line.strip() for line in what_we_found() if not line.startswith("|"))
+    text = re.sub(r"\]\(.*?\)|Algorithm 1", "", prose)
+    default = committed_card("full").set_index("headline").loc["PowerTrip beats the best fixed number"]
+    others = pd.read_csv(FIGURES / "calibrated" / "worlds_savings.csv").query("world != 'calibrated'").saving
+    for phrase in (
+        f"{less_or_more(default['mean'])} time ({interval_text(default.low, default.high)})",
+        f"from {less_or_more(others.max())} time to {less_or_more(others.min())}",
+    ):
         assert phrase in text
         text = text.replace(phrase, "")
     assert re.findall(r"\S*\d\S*", text) == []

@@ -41,6 +41,7 @@ def test_every_notebook_runs_under_smoke_and_makes_every_figure(cli, tmp_path):
     assert "no Shakespeare and no speech data" in done.stderr
 
     report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert report.index("beats the best fixed number") < report.index("Trained here") < report.index("<img")
     assert re.findall(r'(?:src|href)="(\w+)', report) == ["data"] * len(pictures)
     manifest = json.loads((tmp_path / "manifest.json").read_bytes())["notebooks"]
     assert list(manifest) == [path.stem for path in paper_notebooks()]

@@ -6,6 +6,7 @@ import pytest
 from powertrip_lib import Scenario, first_view
 from powertrip_lib.base.paths import PROJECT
 from powertrip_lib.experiments.parameters import load_parameters
+from powertrip_lib.paper.seed_plan import seed_plan
 from powertrip_lib.paper.world_fit import KINDS, SEEDS, _times_s
 
 CALIBRATED = PROJECT / "figures" / "calibrated"
@@ -16,6 +17,15 @@ def test_the_calibrated_world_is_what_the_fit_gives_on_seeds_that_judge_nothing(
     fits = pd.read_csv(CALIBRATED / "worlds_fit.csv").set_index("world")
     assert fits.loc["calibrated, fitted anew"].tolist() == pytest.approx(fits.loc["calibrated"].tolist(), rel=0.1)
     assert not {*SEEDS} & {*load_parameters("calibrated").seeds}
+
+
+def test_no_seed_both_finds_k_star_and_judges_it():
+    parts = vars(seed_plan(load_parameters("calibrated"))).values()
+    judging, searching = ({seed for part in parts for seed in getattr(part, use)} for use in ("judge", "search"))
+    assert (judging, searching) == (set(range(20, 60)), set(range(10, 20)))
+    for name in ("fig09_policies", "fig12_traces", "fig13_update_size", "fig14_workloads"):
+        assert set(pd.read_csv(CALIBRATED / f"{name}.csv").seed) <= judging
+    assert set(pd.read_csv(CALIBRATED / "fig08_valley.csv").seed) == searching
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -3,7 +3,8 @@ import warnings
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from powertrip_lib import paired, plots
+from powertrip_lib import PowerTrip, paired, plots
+from powertrip_lib.paper import beside_paper
 from powertrip_lib.plots.plot_style import axes
 
 RUNS = pd.DataFrame(
@@ -18,7 +19,27 @@ def test_bars_are_means_a_miss_is_marked_and_names_stay_text():
     assert plots.time_to_accuracy(RUNS, ax) is ax
     ax.figure.canvas.draw()  # would raise if the name were read as mathematics
     assert [bar.get_width() for bar in ax.patches] == [120, 400]
-    assert [text.get_text() for text in ax.texts] == ["120 s", "over 400 s: 1 of 2 not reached"]
+    assert [text.get_text() for text in ax.texts] == ["120 s", "over 400 s"]
+    assert ax.get_yticklabels()[1].get_text() == "Static (k = 5): 1 of 2 not reached"
+
+
+def test_beside_the_paper_the_bars_keep_half_the_width_and_a_saving_is_paired_on_shared_seeds():
+    """Static's mean is below PowerTrip's, but it ran only the seed on which PowerTrip took half its time."""
+    each = RUNS.iloc[1:].assign(policy=["static:k=5", *[PowerTrip().label] * 2], time_s=[4000, 9000, 2000])
+    ax = plots.time_to_accuracy(beside_paper(9, each.assign(reached=True, status="reached")))
+    ax.figure.canvas.draw()
+    assert {"50%", "44%", "0.65 h"} <= {text.get_text() for text in ax.texts}
+    assert ax.get_position().width > 0.5
+    without_hours = plots.time_to_accuracy(beside_paper(9, each, hours=False))
+    assert "0.65 h" not in {text.get_text() for text in without_hours.texts}
+
+
+def test_a_large_loss_stands_where_it_is_under_the_name_of_its_world():
+    row = {"world": "pooled", "policy": PowerTrip().label, "bound": "exact", "paper": 0.44}
+    pairs = pd.DataFrame([row | {"saving": -0.79, "saving_low": -1.1, "saving_high": -0.5}])
+    (ax,) = plots.draw("savings_by_world", pairs).axes
+    assert (list(ax.lines[-1].get_xdata()), ax.get_xlim()[1] > 2.1) == ([1.79], True)
+    assert ax.get_yticklabels()[0].get_text() == "One shared batch"
 
 
 def test_if_none_arrives_the_closest_leads_and_not_the_first_to_give_up():
@@ -40,7 +61,7 @@ def test_a_run_that_diverged_gets_no_bar_no_first_place_and_no_saving():
     blown["status"] = ["diverged", "not reached", "not reached", "not reached"]
     ax = plots.time_to_accuracy(blown)
     assert [bar.get_width() for bar in ax.patches] == [120]
-    assert [text.get_text() for text in ax.texts][1] == "2 of 2 not reached, 1 diverged"
+    assert ax.get_yticklabels()[1].get_text().endswith("2 of 2 not reached, 1 diverged")
     assert [text.get_text() for text in plots.savings(paired(blown, "Mine")).texts] == ["diverged"]
     blown.insert(0, "update_size", 1e9)
     blown.insert(0, "compute_time", 2.0)
