@@ -1,6 +1,13 @@
 """The explorer's estimates against real runs that they were not fitted to.
 
 With --record, first gather the runs that the estimates are fitted to, and write them to traces/.
+
+The rounds with k sites are `a + b / k^p`, where p is 1, 2 or 3. `buffered` adds a term `c · k` for its staler updates.
+A deadline has no runs of its own: with 80% of k sites merged, it takes the rounds of that many.
+
+The best k can rise with the update size, as the ranking's weights change which sites are taken.
+
+The band is an interval on the logarithm of the time, from the scatter of the recorded runs and of the fleets.
 """
 
 import sys

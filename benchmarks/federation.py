@@ -1,4 +1,7 @@
-"""The Site Profiler and the simulator's clock against real Flower processes. It wants an idle computer."""
+"""The Site Profiler and the simulator's clock against real Flower processes. It wants an idle computer.
+
+On two cores the SuperLink competes with the sites, which lowers the bandwidths that they reach.
+"""
 
 import tempfile
 

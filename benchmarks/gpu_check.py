@@ -1,6 +1,10 @@
 """`make gpu-check`: is training on this GPU right, does it repeat, does it work in a notebook, and how fast is it?
 
 Writes `gpu-check.md`, and exits 1 if a check fails. `--device cpu` rehearses the same steps without a GPU.
+
+It takes the benchmark's models, the paper's reference models, and some that are hard on a GPU. One site at a time, a
+round must agree with the CPU's. Stacked, it must agree with that, dropout included. Both ways must repeat to the bit.
+No timing starts after eight minutes. The tests break training on purpose to see each check fail.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """Held-out errors of the GPU models, and what capping gains. With --record, fits `traces/gpu_models.json` anew.
 
 Needs `gpu_profiles` under POWERTRIP_DATA. Exits 1 if a mean error misses its target.
+
+In the median of Zeus's 208 curves, the best measured cap does 1.24 times the work of uncapped GPUs for the same GPU
+power, and 1.05 times with 200 W for each GPU's host. Choosing the cap by the fitted curve gives up 1.6% and 1.5% of
+that work on average. The notebook's medians are lower, as a fitted curve does not profit from a lucky measurement.
 """
 
 import argparse

@@ -2,6 +2,14 @@
 
 python benchmarks/scheduling.py [PART]...   # of PARTS; all but `greedy` need POWERTRIP_DATA/job_traces
 python benchmarks/scheduling.py record      # fits traces/job_models.json and traces/philly_statistics.json anew
+
+It looks for `philly.csv.gz`, `elasticflow/philly_103959.csv` and `elasticflow/throughputs_A100/` in that folder.
+
+With one assumption changed at a time (80 GPUs, no hosts, 200 W while waiting, restarts of 5 min), the ratio with thrift
+stays within 0.97 to 1.42 for `elastic+cap`. On 24 GPUs, a power budget alone beats `las+cap` too. The placement hardly
+matters (13.2 h with `buddy`, 13.5 h with `first_fit`), as the scheduler uses all the GPUs that the budget allows, so
+migration has few gaps to close. The greedy choice is held against every choice for three jobs on eight GPUs; it is 1.1%
+slower than the best that also uses no more energy (19% at most).
 """
 
 import json

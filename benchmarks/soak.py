@@ -3,6 +3,9 @@
 It needs `openssl` and `ssh-keygen`, and exits with 1 unless the target is reached and no finished round is lost.
 
     python benchmarks/soak.py [SEED [FOLDER]]
+
+Four sites train `digits`, dealt alike, to 88%, which took 31 rounds with seed 0. Every 20 to 60 s a site is harmed, and
+a stopped or frozen one stays so for 5 to 75 s. The aggregator is killed twice: first its ServerApp, and later the hub.
 """
 
 import json

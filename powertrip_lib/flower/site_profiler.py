@@ -1,4 +1,10 @@
-"""The Site Profiler (§4): which sites there are, and the power, round trip and bandwidth of each, as measured."""
+"""The Site Profiler (§4): which sites there are, and the power, round trip and bandwidth of each, as measured.
+
+- Round trip: the site times three empty requests to the SuperLink with each report, and gives the quickest.
+- Bandwidth: each upload's time, less one round trip and up to 0.5 s that a SuperNode may idle. A site with no upload of
+  1 s or more in the last `probe` sends random bytes for about 3 s, at most 64 MB.
+- Round trip, seconds a bit and pace are smoothed: each new value counts half.
+"""
 
 import math
 import time

@@ -9,9 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 GPU_MTBF_S = 46_000 * 3600.0
-"""4.2 faults in 1,000 server-days at 8 GPUs a server, as in InfiniteHBD's trace of 400 servers (arXiv 2502.03885)."""
+"""584 faults of 400 servers in 348 days, at 8 GPUs a server, as in InfiniteHBD's trace (arXiv 2502.03885)."""
 RESTART_S, CHECKPOINT_S, JOIN_S = 600.0, 10.0, 600.0
-"""Our choices within published ranges, which `docs/planning-model.md` gives."""
+"""Our choices within published ranges.
+
+Meta reports restarts of 5 to 20 min (arXiv 2410.21680, second-hand). For 405B, ByteCheckpoint stalls for 0.6 s and
+saves in 51 (arXiv 2407.20143, second-hand). To join took from 6 min for 561M (arXiv 2602.22760) to 30 to 60 for 10B
+over the internet (INTELLECT-1).
+"""
 
 
 class Losses(NamedTuple):

@@ -9,6 +9,9 @@ high ends give a time that no set in the box can beat. Splitting the boxes that 
 bound) ends at the exact best, or at a proven gap. This holds under any clock whose round grows with both the
 computing and the sending, as those with and without overlap do. A bound counts the failures of as few GPUs as could
 give its speed, so a gap may remain among several kinds of GPU.
+
+A gap also remains if the search reaches its limit of effort, and may with a ring of `per_site` work, a batch that
+barely feeds the sites, or failures under `deadline`.
 """
 
 import heapq

@@ -1,4 +1,8 @@
-"""The batch and the local steps at which a set of sites ends a real job soonest."""
+"""The batch and the local steps at which a set of sites ends a real job soonest.
+
+The default of 512 for `min_tokens_per_gpu` is our judgement: Llama 3.1 405B reached 43% of peak speed with about 2,000
+tokens a GPU and 41% with 1,000, and we know of no figure below that.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

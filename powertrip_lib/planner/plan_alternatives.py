@@ -1,4 +1,7 @@
-"""A plan beside others: simpler choices, another `critical_sites`, and another aggregator."""
+"""A plan beside others: simpler choices, another `critical_sites`, and another aggregator.
+
+The aggregator is tried at the 50 fastest sites; at fewer above 50 sites, down to 3, and at none above 40,000.
+"""
 
 from contextlib import suppress
 from dataclasses import replace

@@ -1,4 +1,23 @@
-"""The planner against runs across sites that others have published. `docs/planning-model.md` explains each row."""
+"""The planner against runs across sites that others have published.
+
+How we read each, and why it misses:
+
+- INTELLECT-1 is a ring of 14 nodes. Links are given only as 0.5 to 4 Gbit/s, so we take the best within the USA and the
+  worst beyond. Its two wider phases have the same inputs, and so one prediction.
+- OpenDiLoCo is a ring of 4, at its slowest link. Its computing reached 22% of peak speed, not 40%, which lowers the
+  predicted busy share.
+- Covenant-72B is a star of 20 through object storage, at its upload rate of 110 Mbit/s, with a 146th of a 16-bit
+  update. It downloads at 500 Mbit/s, and the planner has one rate a site. Even so, the upload alone takes 72 s at the
+  stated rate, which is over the measured 70 s.
+- Hivemind has a language (NLP) and a vision (CV) model on 2 to 8 machines of one GPU: A in one zone, B on two
+  continents, C on four. Rates are for one stream, and a machine has a stream to each other one, so its link is k − 1
+  times the slowest. If one stream's rate is entered as a whole region's link, the prediction for four continents is
+  three to four times too long. The measured times follow from the stated throughput and ratio of computing to sending.
+  With B-2's one slow stream, merging and sending probably overlap, where the model adds them. The vision model's times
+  hardly fall with its size, which suggests a fixed wait that the model lacks. Those of A-4 and B-4 are also small
+  differences of large numbers.
+- Streaming DiLoCo's published times are simulated, so they are not compared.
+"""
 
 import tempfile
 from pathlib import Path

@@ -1,6 +1,15 @@
 """The extra tokens that a larger batch, more replicas and rarer, later or smaller updates need to reach the same loss.
 
-`docs/planning-model.md` says what each constant was fitted to.
+The constants of `extra_loss`, and their checks against runs that they were not fitted to:
+
+- 0.00357, −0.228 and 1.43 are fitted to the losses of DiLoCo with 2, 4 and 8 replicas over that with one, for seven
+  sizes from 35M to 2.4B, at 30 steps (Charles et al., arXiv 2503.09799). Their own joint law has the same share at
+  every size, which overstates it for large models. At 4B and 10B, 4 replicas lost 0.50% and 0.48%; the fit gives 0.70%
+  and 0.57%. Two replicas lost 0.05% and nothing; it gives 0.26% and 0.21%.
+- 0.36 is fitted to two runs of OpenDiLoCo (arXiv 2407.07852): 1.1B, 4 replicas, 125 and 500 steps. We know of no
+  published law for the steps. In Streaming DiLoCo (arXiv 2501.18512), from 35M to 1B, two replicas lost 0.25% at 30
+  steps and 0.93% at 100, and four 1.51% and 2.65%. The fit gives 0.52%, 0.80%, 1.41% and 2.17%. Their four replicas
+  imply 0.46, so this is the weakest constant.
 """
 
 import math

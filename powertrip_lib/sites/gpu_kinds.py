@@ -1,4 +1,7 @@
-"""A site with several kinds of GPU: a row for each kind, under one name. It becomes one site of their mean GPU."""
+"""A site with several kinds of GPU: a row for each kind, under one name. It becomes one site of their mean GPU.
+
+The site keeps that mix when a trace changes its power.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace

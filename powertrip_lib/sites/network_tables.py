@@ -1,4 +1,7 @@
-"""Measured links between cloud regions: a folder of tables with a row for each directed pair, or square."""
+"""Measured links between cloud regions: a folder of tables with a row for each directed pair, or square.
+
+Of Skyplane's own file of throughputs, the received rate of the premium tier's successful rows is taken.
+"""
 
 import re
 from collections.abc import Callable, Collection

@@ -1,4 +1,8 @@
-"""The GPUs that a sites table lists, with their hosts and what they draw."""
+"""The GPUs that a sites table lists, with their hosts and what they draw.
+
+A DGX H100 is rated at 10.2 kW for 5.6 kW of GPUs. Such servers train at 76% of that (arXiv 2506.14551) and peak at 82%
+(arXiv 2412.08602).
+"""
 
 import re
 from typing import Any, NamedTuple

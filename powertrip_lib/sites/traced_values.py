@@ -1,4 +1,7 @@
-"""Files with their own dates, steps and lengths, put on one calendar as signals."""
+"""Files with their own dates, steps and lengths, put on one calendar as signals.
+
+A last day that is cut short is filled from the day before, so that noon stays noon.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

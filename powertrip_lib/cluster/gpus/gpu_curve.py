@@ -6,6 +6,8 @@ With x the setting as a share of the highest that was measured:
 
 For a frequency n is 1. For a cap e is 0 and n is fitted. Nothing changes above the `knee`, where the job asks for no
 more, or below the `floor`, where the GPU is at its slowest clock and overruns its cap.
+
+The fitted n lies between 2 and 6.
 """
 
 from dataclasses import dataclass

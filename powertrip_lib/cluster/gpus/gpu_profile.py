@@ -1,4 +1,7 @@
-"""All that is known of one job on one kind of GPU: a curve for each way to run it, its scaling, and its target."""
+"""All that is known of one job on one kind of GPU: a curve for each way to run it, its scaling, and its target.
+
+Between two measured batch sizes, a pass takes a fixed time and a time for each sample.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path

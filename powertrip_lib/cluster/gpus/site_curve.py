@@ -1,4 +1,8 @@
-"""A site's speed against its power, from what was measured of one job on one GPU."""
+"""A site's speed against its power, from what was measured of one job on one GPU.
+
+The curve is that of the profile's fastest batch and precision. If the GPUs are counted, only whole ones run. Policies,
+`centralized` included, and a plan's `speed` column see the resulting speed.
+"""
 
 from typing import Annotated
 

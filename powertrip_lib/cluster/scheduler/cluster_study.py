@@ -1,4 +1,7 @@
-"""Some jobs on one cluster under one budget, ready to be run by any scheduler."""
+"""Some jobs on one cluster under one budget, ready to be run by any scheduler.
+
+By default the cluster has twice the GPUs that the jobs ask for on average, with room for the largest.
+"""
 
 import math
 import warnings

@@ -1,4 +1,9 @@
-"""Jobs in the likeness of Microsoft's Philly trace (Jeon et al., USENIX ATC 2019; CC BY 4.0)."""
+"""Jobs in the likeness of Microsoft's Philly trace (Jeon et al., USENIX ATC 2019; CC BY 4.0).
+
+They draw from Philly's GPU counts, its durations for each count, its gaps between arrivals and its daily cycle. Jobs
+are independent, so there are no busy weeks: of 82,247, at most 1,091 come in a day, where Philly had 3,643 (755 on
+average). `benchmarks/scheduling.py` sets the two side by side.
+"""
 
 import json
 from functools import cache

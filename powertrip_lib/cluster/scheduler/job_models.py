@@ -1,4 +1,7 @@
-"""The models that jobs train: the placement model, fitted to ElasticFlow's A100 throughputs (Gu et al., 2023)."""
+"""The models that jobs train: the placement model, fitted to ElasticFlow's A100 throughputs (Gu et al., 2023).
+
+There are 97 measurements, and their nodes are taken to have 8 GPUs.
+"""
 
 import json
 from dataclasses import dataclass

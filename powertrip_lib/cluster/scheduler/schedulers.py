@@ -1,6 +1,9 @@
 """The schedulers. Each says how a job starts, and what a step to a faster mode is worth; `allocation` does the rest.
 
 None knows how long a job will run. Each has one dial, `thrift`, from 0 (speed alone) to 1 (energy alone).
+
+Under `las`, as in Tiresias, a job drops to a lower queue after 1, 10, 100 and 1,000 GPU-hours. If not even one GPU for
+each job fits, `powerflow` and `elastic` let jobs in as `las` does.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Series of Prometheus or of an exporter, gathered into each GPU's readings."""
+"""Series of Prometheus or of an exporter, gathered into each GPU's readings.
+
+A GPU is known by its UUID in any letter case, or else by host and index. DCGM's codes for a blank or unsupported value
+are left out.
+"""
 
 from collections import defaultdict
 from dataclasses import replace

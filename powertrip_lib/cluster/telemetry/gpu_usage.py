@@ -1,4 +1,7 @@
-"""One GPU's readings as the energy that it used over time."""
+"""One GPU's readings as the energy that it used over time.
+
+A counter that falls is taken to have been reset to zero. A rise that no GPU could draw is left out, with a warning.
+"""
 
 from dataclasses import dataclass
 from functools import reduce

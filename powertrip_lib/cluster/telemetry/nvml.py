@@ -1,4 +1,7 @@
-"""The energy that an NVIDIA GPU uses inside a block of code, through NVML."""
+"""The energy that an NVIDIA GPU uses inside a block of code, through NVML.
+
+It reads the GPU's energy counter, or integrates its power every 50 ms if it has none.
+"""
 
 import threading
 import time

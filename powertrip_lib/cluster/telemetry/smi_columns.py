@@ -1,4 +1,12 @@
-"""Which column of an nvidia-smi log holds what: by its header where that tells, else by its cells."""
+"""Which column of an nvidia-smi log holds what: by its header where that tells, else by its cells.
+
+- Power is `power.draw`, else its `.average` or `.instant`, or a user's own header. Without one it is the cells in W,
+  else those with two decimals. Whole watts beside them are limits.
+- A GPU is named by `index`, `uuid`, `pci.bus_id`, `serial` or `gpu`, with `hostname`, `rack` or `meter` if there is
+  one. Without those it is a UUID, a bus id, or small numbers that take turns; else rows that come in equal bursts.
+- Time is `timestamp` or a user's own header; else dates, times of day or Unix times.
+- The limit is `enforced.power.limit`, else `power.limit`.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Every way to run a job within a power budget, and the best of them."""
+"""Every way to run a job within a power budget, and the best of them.
+
+It tries every 5 W or 15 MHz and every count up to 256 GPUs. Above that it tries the counts at which the budget or a
+measured batch is met, and 256 others.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated

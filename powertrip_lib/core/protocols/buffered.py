@@ -1,4 +1,8 @@
-"""FedBuff (Nguyen et al., 2022): nobody waits for anybody."""
+"""FedBuff (Nguyen et al., 2022): nobody waits for anybody.
+
+Under delayed Nesterov, sites that finish within one local step of a merge all join it. At equal speeds, and with the
+same momentum, that is exactly DiLoCo.
+"""
 
 from dataclasses import replace
 from typing import Any, ClassVar

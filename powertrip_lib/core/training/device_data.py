@@ -1,4 +1,8 @@
-"""The sites' data on the device, and each site's batches."""
+"""The sites' data on the device, and each site's batches.
+
+The data stays on the GPU. The CPU sends it only the numbers of the rows to use, and waits for it once a round. The
+tests train on torch's `meta` device, which holds no values, so a tensor left on the host or read back fails them.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,11 @@
-"""Many sites at once: every parameter and buffer gains a first axis of sites, and one step trains them all."""
+"""Many sites at once: every parameter and buffer gains a first axis of sites, and one step trains them all.
+
+- Unequal batches are padded, with the padding kept out of the loss and of BatchNorm. A model or loss that mixes a
+  batch's samples in another way is stacked among equal batches only.
+- A site leaves the stack when it has finished its steps. Sites may start from different versions of the model.
+- Many sites train in groups of about 150 MB on a CPU, or half of a GPU's memory. If a model first does something that
+  cannot be stacked in a later round, that group trains one site at a time, with a line that says so.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext

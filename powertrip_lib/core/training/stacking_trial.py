@@ -1,4 +1,9 @@
-"""Whether a model's sites train together: a rule says if that pays, and a trial if it gives the same results."""
+"""Whether a model's sites train together: a rule says if that pays, and a trial if it gives the same results.
+
+The rule is that a stack has room for at least 5 sites on a CPU, or 2 on a GPU. A site counts as five times its weights,
+plus three times what its batch keeps for the backward pass. In the trial, two stacked sites must end as they do one at
+a time, to rounding.
+"""
 
 import sys
 import warnings

@@ -5,6 +5,9 @@ which the forecast says that the rest of the job gets done in time. The price is
 work that is really left. A site is started or stopped only if that pays for its time to join, so nothing flaps.
 
 The same price, with the true future and no time to join, gives a bound that no schedule beats (Lagrange's dual).
+
+A start or stop must pay within a day. When the forecast less three standard deviations would miss the deadline, tempo
+goes at full speed.
 """
 
 from dataclasses import dataclass, replace

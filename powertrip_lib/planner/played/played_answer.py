@@ -1,4 +1,8 @@
-"""A plan that was played along the calendar, and the tables that follow from it."""
+"""A plan that was played along the calendar, and the tables that follow from it.
+
+The range of the end keeps the plan's schedule, and goes on with its regular sites. The advice plays with true
+forecasts.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
