@@ -5,6 +5,9 @@ Needs `gpu_profiles` under POWERTRIP_DATA. Exits 1 if a mean error misses its ta
 In the median of Zeus's 208 curves, the best measured cap does 1.24 times the work of uncapped GPUs for the same GPU
 power, and 1.05 times with 200 W for each GPU's host. Choosing the cap by the fitted curve gives up 1.6% and 1.5% of
 that work on average. The notebook's medians are lower, as a fitted curve does not profit from a lucky measurement.
+
+Of the errors in time, 95% stay under 8.5% for caps between the ends, 1.7% for frequencies, 12.4% for batch sizes, 22.6%
+for placements and 37.4% for more nodes. With the end caps hidden too, which the tuner never asks, the mean is 4.3%.
 """
 
 import argparse

@@ -4,6 +4,9 @@ The work is a whole round of FedAvg on one thread: 50 sites each take 5 steps of
 held-out samples. For a GPT it is one of DiLoCo: 16 sites take 20 steps of AdamW on 4 windows of 32 tokens, and 128
 windows are held out. Each figure is the best of three timings of processor time, taken in turn. On a GPU,
 and for the sweep with its store and start of workers, it is wall time.
+
+On a busy Intel Xeon core, the plain loop and pfl do 39,100 and 38,000 tokens a second with our GPT, and 27,200 and
+26,400 with a user's. To repeat a stored comparison of the user's, with 3 policies and 10 seeds, takes 0.8 s.
 """
 
 import contextlib

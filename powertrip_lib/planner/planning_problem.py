@@ -1,4 +1,9 @@
-"""A job on some sites while nothing changes, and the time and cost of any set of them."""
+"""A job on some sites while nothing changes, and the time and cost of any set of them.
+
+In the paper's job a site has the speed `P` and the delay `T = distance / c + update size / bandwidth`. With `per_site`
+work a round takes `max(compute_time / P + T)`, and the plan minimises `round_s · (1 + critical_sites / k)`. With
+`pooled` work it minimises the round, `compute_time / ΣP + max T`.
+"""
 
 import math
 from dataclasses import dataclass, replace

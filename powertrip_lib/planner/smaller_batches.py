@@ -1,4 +1,7 @@
-"""Saving by a smaller batch than the fastest one, which leaves some GPUs idle and needs fewer tokens."""
+"""Saving by a smaller batch than the fastest one, which leaves some GPUs idle and needs fewer tokens.
+
+It is tried only on the fastest set and the fastest site.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

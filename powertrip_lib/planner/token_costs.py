@@ -10,6 +10,9 @@ The constants of `extra_loss`, and their checks against runs that they were not 
   published law for the steps. In Streaming DiLoCo (arXiv 2501.18512), from 35M to 1B, two replicas lost 0.25% at 30
   steps and 0.93% at 100, and four 1.51% and 2.65%. The fit gives 0.52%, 0.80%, 1.41% and 2.17%. Their four replicas
   imply 0.46, so this is the weakest constant.
+
+`overlap_loss` is fitted to two replicas of 35M to 1B; late updates that were applied as they are lost up to 13% there.
+Its source and that of top-k (SparseLoCo) are second-hand. The cost of four bits is Decoupled DiLoCo's, at 2B.
 """
 
 import math

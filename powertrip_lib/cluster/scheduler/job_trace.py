@@ -1,4 +1,7 @@
-"""A table of jobs: when each came, for how many GPUs, and how long it ran on them."""
+"""A table of jobs: when each came, for how many GPUs, and how long it ran on them.
+
+The GPUs may stand in Slurm's `AllocTRES` or `AllocGRES`, or in Alibaba's `plan_gpu`, where part of a GPU counts as one.
+"""
 
 import re
 from collections.abc import Collection

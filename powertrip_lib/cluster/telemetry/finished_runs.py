@@ -1,4 +1,7 @@
-"""A table with a row for each finished run, as CodeCarbon's `emissions.csv`. Nothing is known between the runs."""
+"""A table with a row for each finished run, as CodeCarbon's `emissions.csv`. Nothing is known between the runs.
+
+A run's last row includes its interim rows.
+"""
 
 import re
 from pathlib import Path

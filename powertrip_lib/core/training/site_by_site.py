@@ -1,4 +1,7 @@
-"""One site at a time. This works for any `nn.Module`, and stacking is checked against it."""
+"""One site at a time. This works for any `nn.Module`, and stacking is checked against it.
+
+The tests hold over forty awkward models to a plain PyTorch loop, under every protocol.
+"""
 
 from collections.abc import Iterator
 from contextlib import nullcontext

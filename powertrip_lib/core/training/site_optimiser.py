@@ -1,4 +1,7 @@
-"""The sites' optimiser. Its state is a value, which a site may keep until it next trains."""
+"""The sites' optimiser. Its state is a value, which a site may keep until it next trains.
+
+A kept state is in checkpoints, and in a real federation it stays at the site.
+"""
 
 from collections.abc import Sequence
 from itertools import groupby
