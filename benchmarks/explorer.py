@@ -8,6 +8,13 @@ A deadline has no runs of its own: with 80% of k sites merged, it takes the roun
 The best k can rise with the update size, as the ranking's weights change which sites are taken.
 
 The band is an interval on the logarithm of the time, from the scatter of the recorded runs and of the fleets.
+
+A round is timed at the sites' power in the first round. In one fleet its length jumps whenever a slow site joins, so
+the valley uses the mean of many. The jumps of a user's own table are real and stay; if its power changes, the first
+four samples are averaged.
+
+The best k tried, and the estimate's flat bottom: digits 30, and 20 to 33; with 2 s of work 50, and 25 to 50; at 1
+Gbit/s 50, and 22 to 50 and beyond; FEMNIST 20, and 13 to 23.
 """
 
 import sys

@@ -6,10 +6,13 @@ python benchmarks/scheduling.py record      # fits traces/job_models.json and tr
 It looks for `philly.csv.gz`, `elasticflow/philly_103959.csv` and `elasticflow/throughputs_A100/` in that folder.
 
 With one assumption changed at a time (80 GPUs, no hosts, 200 W while waiting, restarts of 5 min), the ratio with thrift
-stays within 0.97 to 1.42 for `elastic+cap`. On 24 GPUs, a power budget alone beats `las+cap` too. The placement hardly
-matters (13.2 h with `buddy`, 13.5 h with `first_fit`), as the scheduler uses all the GPUs that the budget allows, so
-migration has few gaps to close. The greedy choice is held against every choice for three jobs on eight GPUs; it is 1.1%
-slower than the best that also uses no more energy (19% at most).
+stays within 0.97 to 1.42 for `elastic+cap` and 1.17 to 1.86 for `las+cap`. On 24 GPUs that of `las+cap` rises to 2.37
+to 4.66, and a power budget alone beats it too. The placement hardly matters (13.2 h with `buddy`, 13.5 h with
+`first_fit`), as the scheduler uses all the GPUs that the budget allows, so migration has few gaps to close. The greedy
+choice is held against every choice for three jobs on eight GPUs; it is 1.1% slower than the best that also uses no more
+energy (19% at most).
+
+At 80% of the peak power, powering empty nodes off takes `powerflow`'s energy from 39.7 to 34.2 MWh.
 """
 
 import json

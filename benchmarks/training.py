@@ -7,6 +7,8 @@ and for the sweep with its store and start of workers, it is wall time.
 
 On a busy Intel Xeon core, the plain loop and pfl do 39,100 and 38,000 tokens a second with our GPT, and 27,200 and
 26,400 with a user's. To repeat a stored comparison of the user's, with 3 policies and 10 seeds, takes 0.8 s.
+
+A tiny model that cannot be stacked is slower than the plain loop, as it pays for the fresh copy that each site gets.
 """
 
 import contextlib

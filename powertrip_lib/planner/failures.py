@@ -1,6 +1,8 @@
 """What failures and checkpoints cost, as expected values (Young, 1974; Daly, 2006).
 
 GPUs fail at random, each at the same rate. A failure loses the work since the last checkpoint, and then a restart.
+
+A spare replaces the GPU at once.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""What there is to decide besides the optimum: what a slower plan would save, and how sure the time is."""
+"""What there is to decide besides the optimum: what a slower plan would save, and how sure the time is.
+
+At their best and worst, computing has 115% and 75% of its speed, and links and merging 120% (up to a link's full rate)
+and 60%. The factor of the cost in tokens goes to its square root and its square. `critical_sites` and the rate of
+failures are halved and doubled.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
