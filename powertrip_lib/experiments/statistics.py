@@ -181,8 +181,10 @@ def merit(each: pd.DataFrame, by: str = "time") -> tuple[float, float, float]:
     """Less is better, as in Eq. 9: first the share of runs that missed, then of those that diverged, then the mean."""
     measure = as_measure(by, each)
     measure.check(each)
-    shortfall = each.loss if "loss" in each and each.loss.notna().any() else -each.accuracy
-    mean = each[measure.column].mean() if each.reached.any() else shortfall.mean()
+    if each.reached.any():
+        mean = each[measure.column].mean()
+    else:
+        mean = each.loss.mean() if "loss" in each and each.loss.notna().any() else -each.accuracy.mean()
     return 1 - each.reached.mean(), diverged(each).mean(), mean
 
 

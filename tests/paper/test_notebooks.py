@@ -69,7 +69,7 @@ def test_a_notebook_uses_promised_names_only(path):
 @each_notebook
 def test_a_parameter_with_no_effect_is_an_error(path, run_cells):
     slips = {"plan_your_sites": "sites_file", "inside_a_site": "gpu_profile", "scheduling": "job_count"}
-    slips["not_waiting"] = "compute_time"
+    slips |= {"not_waiting": "compute_time", "following_power": "deadline_days"}
     right = "update_size" if path in paper_notebooks() else slips.get(path.stem)
     with pytest.raises(InputError, match=f"Did you mean '{right}'" if right else "has no 'seed' to set"):
         run_cells(path, **{right[:-1] if right else "seed": 1})
