@@ -45,7 +45,6 @@ RUN_ELSEWHERE = {  # (page, pattern): the test that runs these examples, or thei
 }
 CANNOT_RUN = {
     ("README.md", "^make "): "Installs from the network, and runs these very tests.",
-    ("README.md", "%pip install"): "Installs from the network.",
     ("install.md", "pip install|venv"): "Installs from the network.",
     ("telemetry.md", "^nvidia-smi |localhost:9400"): "Needs a GPU.",
     ("performance.md", "^make gpu-check"): "Needs a GPU. core/training/test_gpu_check.py rehearses it on the CPU.",

@@ -158,8 +158,9 @@ class Telemetry:
         watts = self.power(step_s)
 
         def with_hosts(gpus_w: Any) -> Any:
-            fixed = host_power is not None
-            return gpus_w + (_parsed("host-power", host_power, POWER) * self.gpus if fixed else host_w(gpus_w))
+            if host_power is None:
+                return gpus_w + host_w(gpus_w)
+            return gpus_w + _parsed("host-power", host_power, POWER) * (self.gpus or 0)
 
         if len(watts) < 2:
             raise InputError(

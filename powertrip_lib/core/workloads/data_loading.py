@@ -77,6 +77,8 @@ def _files(workload: str, key: str) -> list[Path]:
         raise InputError(
             f"{workload} needs {data_folders()[0] / spec.files}. Point POWERTRIP_DATA at the folder that "
             f"holds {spec.files}, or use {key}={spec.official}, which is downloaded from its official home."
+            + " Or run `powertrip data femnist`."
+            * (workload == "femnist")
         )
     return files or fetch(workload)
 
