@@ -160,7 +160,7 @@ class Telemetry:
         def with_hosts(gpus_w: Any) -> Any:
             if host_power is None:
                 return gpus_w + host_w(gpus_w)
-            return gpus_w + _parsed("host-power", host_power, POWER) * (self.gpus or 0)
+            return gpus_w + _parsed("host-power", host_power, POWER) * self.gpus
 
         if len(watts) < 2:
             raise InputError(
