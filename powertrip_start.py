@@ -1,7 +1,8 @@
-"""Starts the `powertrip` command. It is outside the library, as importing any of that takes a second."""
+"""Starts the `powertrip` command. It is outside the library, so that it can answer Ctrl-C while that loads."""
 
 import os
 import signal
+import sys
 
 
 def main() -> None:
@@ -11,6 +12,7 @@ def main() -> None:
         signal.signal(signal.SIGINT, lambda number, _: os._exit(128 + number))
     from powertrip_lib import cli
 
+    cli.application(sys.argv[1:])  # loads the command that is named
     signal.signal(signal.SIGINT, before)
     try:
         cli.main()

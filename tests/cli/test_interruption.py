@@ -102,7 +102,7 @@ def test_ctrl_c_while_the_library_loads_shows_nothing(tmp_path):
     (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
     entry = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["scripts"]["powertrip"]
     code = "from {} import {} as main; main()".format(*entry.split(":"))
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=False)
+    done = subprocess.run([sys.executable, "-c", code, "run"], cwd=tmp_path, capture_output=True, check=False)
     assert (done.returncode, done.stderr) == (130, b"")
 
 

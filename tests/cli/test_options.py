@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from powertrip_lib import InputError, compare, plots
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 
 SMALL = "--profile smoke --seed 0 --jobs 1"
 
@@ -12,7 +12,7 @@ SMALL = "--profile smoke --seed 0 --jobs 1"
 @pytest.fixture
 def invoke(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return lambda command: CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    return lambda command: CliRunner().invoke(application(), command.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(

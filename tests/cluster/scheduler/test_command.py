@@ -11,14 +11,14 @@ from typer.testing import CliRunner
 
 from powertrip_lib import InputError
 from powertrip_lib.base.paths import PROJECT
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 from powertrip_lib.cluster.scheduler.schedulers import NAMES
 
 PAGE = (PROJECT / "docs" / "scheduling.md").read_text(encoding="utf-8")
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(app, ["schedule", *map(str, arguments)], catch_exceptions=False)
+    return CliRunner().invoke(application(), ["schedule", *map(str, arguments)], catch_exceptions=False)
 
 
 @pytest.fixture

@@ -145,7 +145,7 @@ def test_what_holds_in_every_schedule(name, jobs, shares, top, thrift, placement
         assert len(set(gpus)) == len(gpus) == sum(mode.gpus for mode in modes.values())
         assert all(mode.gpus.bit_count() == 1 and job.submit_s <= now.now_s for job, mode in modes.items())
         on = 4 * (len({node for node, _ in gpus}) if power_off else 4)
-        watts = 200 * on + 60 * (on - len(gpus)) + sum(mode.watts for mode in modes.values())
+        watts = case.cluster.host_power_w * on + 60 * (on - len(gpus)) + sum(mode.watts for mode in modes.values())
         seen.append((now.now_s, watts, modes, dict(places)))
 
     simulation.run(watch)

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from powertrip_lib import plan
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.paths import PROJECT
-from powertrip_lib.cli import app
 from powertrip_lib.cluster.telemetry.gpu_log import GpuLog
 from powertrip_lib.cluster.telemetry.site_telemetry import Telemetry, read_telemetry
 from powertrip_lib.sites.power_trace import read_power_trace
@@ -42,7 +41,7 @@ def day(tmp_path):
 
 
 def run(*arguments):
-    app(["telemetry", *map(str, arguments)], standalone_mode=False)
+    application()(["telemetry", *map(str, arguments)], standalone_mode=False)
 
 
 def test_the_mean_is_over_time_not_over_readings():
@@ -171,9 +170,9 @@ def test_bad_options_write_nothing(day, monkeypatch, options, message):
 def test_the_manual_runs(day, monkeypatch, capsys):
     monkeypatch.chdir(day.parent)
     manual = (PROJECT / "docs" / "telemetry.md").read_text(encoding="utf-8")
-    app(["plan", "--template", "sites.csv"], standalone_mode=False)
+    application()(["plan", "--template", "sites.csv"], standalone_mode=False)
     for command in re.findall(r"^powertrip ((?:telemetry gpu.csv|plan).*)", manual, re.MULTILINE):
-        app(shlex.split(command, comments=True), standalone_mode=False)
+        application()(shlex.split(command, comments=True), standalone_mode=False)
     for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
         exec(block, {})
     assert "2 GPUs, 275 W each on average, 2.2 kWh in 4 h." in capsys.readouterr().out

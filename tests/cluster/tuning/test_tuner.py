@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from powertrip_lib import InputError
 from powertrip_lib.base.paths import PROJECT
-from powertrip_lib.cli import app
+from powertrip_lib.cli import application
 from powertrip_lib.cluster.gpus.gpu_catalogue import load_profile, profile_names
 from powertrip_lib.cluster.tuning.tuner import tune
 
@@ -32,7 +32,7 @@ def write(tmp_path):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    return CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 def test_the_best_cap_by_calculus(write):
