@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from powertrip_lib import plan
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.paths import PROJECT
+from powertrip_lib.cli import application
 from powertrip_lib.cluster.telemetry.gpu_log import GpuLog
 from powertrip_lib.cluster.telemetry.site_telemetry import Telemetry, read_telemetry
 from powertrip_lib.sites.power_trace import read_power_trace
