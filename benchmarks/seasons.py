@@ -22,7 +22,7 @@ from planning import cpu_s, draw
 from powertrip_lib import InputError, grid_sites, plan
 from powertrip_lib.core.policies.fixed_count import AllSites
 from powertrip_lib.core.policies.tempo import Tempo
-from powertrip_lib.planner.plan_setting import AIMS
+from powertrip_lib.core.world.costs import AIMS
 from powertrip_lib.planner.played.played_answer import PlayedAnswer
 from powertrip_lib.planner.played.race import BestFixed, Race
 

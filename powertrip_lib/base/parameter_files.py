@@ -1,6 +1,7 @@
 """Profiles, scenario files and `KEY=VALUE` settings, as safe YAML."""
 
 import re
+import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -116,10 +117,23 @@ def read_parameters(path: Path) -> dict[str, Any]:
     for key in PATH_KEYS:
         if isinstance(values.get(key), str):
             values[key] = path.parent / Path(values[key]).expanduser()
+    if isinstance(labels := values.get("policies"), list | str):
+        values["policies"] = list(map(current_label, [labels] if isinstance(labels, str) else labels))
     try:
         return current_format(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def current_label(label: Any) -> Any:
+    """A stored policy's label, without the options that release 0.1's tempo had and today's lacks."""
+    name, _, options = str(label).partition(":")
+    kept = [one for one in options.split(",") if one.partition("=")[0].strip() not in ("pressure", "most")]
+    if name.strip() != "tempo" or ",".join(kept) == options:
+        return label
+    current = f"tempo:{','.join(kept)}".removesuffix(":")
+    warnings.warn(f"Tempo needs no `pressure` or `most`, so {label} is read as {current}.", stacklevel=2)
+    return current
 
 
 def current_format(values: Mapping[str, Any]) -> dict[str, Any]:

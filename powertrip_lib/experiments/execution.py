@@ -7,6 +7,7 @@ and that a resumed run meets its checkpoint with the policy's state exactly as i
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import chain
@@ -16,7 +17,7 @@ import numpy as np
 
 from powertrip_lib.base.files import digest
 from powertrip_lib.cluster.telemetry.nvml import gpu_energy
-from powertrip_lib.core.policies.policy import Policy
+from powertrip_lib.core.policies.policy import Policy, Unmeasured
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.simulation import Learner, Run, Watch, simulate
 from powertrip_lib.core.training.recipe import Recipe, gpu_uuid
@@ -92,21 +93,17 @@ class Execution:
         self._works: list[Work] = []
         self._trainer: Trainer | None = None
         self._checkpoint: list[str] = []
-        self._resumed = False
+        self._resumed = self._needs_noise = False
         self._checkpoint_time = time.monotonic()
 
     def replay(self) -> Run:
         """The run from stored rounds alone, or `Untrained`."""
-        return self._stored(
-            simulate(self.world, Learner(self.site_data.labels, self._recall), self.job.policy, self.job.seed)
-        )
+        return self._stored(self._simulate(self._recall))
 
     def run(self, watch: Watch | None = None) -> Run:
         """The run, training and storing what is new."""
         with gpu_energy(gpu_uuid(self.recipe.device)) as energy:
-            result = simulate(
-                self.world, Learner(self.site_data.labels, self._obtain), self.job.policy, self.job.seed, watch
-            )
+            result = self._simulate(self._obtain, watch)
         if self._trainer:
             self.store.put(self.rounds, self.about | self.record, None if self._resumed else energy.joules)
             self._move_checkpoint([])
@@ -122,6 +119,14 @@ class Execution:
         with TORCH:
             return self._trainer or self._trainer_after(self._works)
 
+    def _simulate(self, learn: Callable[[Work], Outcome], watch: Watch | None = None) -> Run:
+        """A stored round with no noise scale serves until the policy asks for that. Then the run begins again."""
+        learner = Learner(self.site_data.labels, learn)
+        with suppress(Unmeasured):
+            return simulate(self.world, learner, self.job.policy, self.job.seed, watch)
+        self.rounds, self._key, self._works, self._trainer, self._needs_noise = {}, "", [], None, True
+        return simulate(self.world, learner, self.job.policy, self.job.seed, watch)
+
     def _probed(self, probes: Probes) -> Probe:
         key = self.recipe, self.site_data.fingerprint
         if key not in probes:
@@ -136,10 +141,11 @@ class Execution:
         if not self._works:
             self._known = self.store.outcomes(self._key)
         self._works.append(work)
-        if self._trainer or self._key not in self._known:
+        known = self._known.get(self._key)
+        if self._trainer or not known or (self._needs_noise and known.agreement is None):
             raise Untrained(self._key, work)
-        self.rounds[self._key] = self._known[self._key]
-        return self.rounds[self._key]
+        self.rounds[self._key] = known
+        return known
 
     def _obtain(self, work: Work) -> Outcome:
         with suppress(Untrained):

@@ -38,7 +38,8 @@ class Store:
         for path in sorted((self.folder / first_key).glob("*.json")):
             try:
                 stat = path.stat()
-                known = _read(path, stat.st_mtime_ns, stat.st_size) | known
+                found = _read(path, stat.st_mtime_ns, stat.st_size)
+                known |= {key: one for key, one in found.items() if key not in known or known[key].agreement is None}
             except FileNotFoundError:  # damaged, and just discarded by another process
                 continue
             except _DAMAGED:
@@ -49,6 +50,7 @@ class Store:
         """Keep a run. `about` says what was trained, for a person who opens the file."""
         rows = [
             {"key": key, "accuracy": o.accuracy, "loss": repr(o.loss), "site_losses": _text(o.site_losses)}
+            | ({} if o.agreement is None else {"agreement": repr(o.agreement)})
             for key, o in rounds.items()
         ]
         entry = {"format_version": FORMAT_VERSION, "about": about, "rounds": rows, "checksum": digest(rows)}
@@ -102,7 +104,12 @@ def _read(path: Path, _modified: int, _size: int) -> Rounds:
     if digest(entry["rounds"]) != entry["checksum"]:
         raise ValueError("wrong checksum")
     return {
-        row["key"]: Outcome(row["accuracy"], float(row["loss"]), np.array(row["site_losses"].split(), np.float32))
+        row["key"]: Outcome(
+            row["accuracy"],
+            float(row["loss"]),
+            np.array(row["site_losses"].split(), np.float32),
+            float(row["agreement"]) if "agreement" in row else None,
+        )
         for row in entry["rounds"]
     }
 

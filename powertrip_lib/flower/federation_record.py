@@ -12,6 +12,7 @@ import pandas as pd
 
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.files import write_arrays, write_csv, write_text
+from powertrip_lib.base.parameter_files import current_label
 from powertrip_lib.core.policies.policy import Round
 from powertrip_lib.core.protocols.protocol import Flights
 from powertrip_lib.core.simulation import Run
@@ -77,6 +78,7 @@ class Progress:
                 past["weighed"],
                 dropped=_untimed([number[name] for name in past.get("dropped", ())]),
                 asked=np.sort([number[name] for name in (*past["sites"], *past.get("dropped", ()))]),
+                agreement=math.nan if past.get("agreement") is None else past["agreement"],
             )
             for past in self.rounds
         ]
@@ -110,6 +112,7 @@ class Progress:
         values = json.loads(raw)
         if values.pop("format_version") > FORMAT_VERSION:
             raise ValueError("a newer PowerTrip wrote it")
+        values["about"]["policy"] = current_label(values["about"]["policy"])
         return cls(**values)
 
 

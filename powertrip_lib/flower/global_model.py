@@ -47,12 +47,13 @@ class GlobalModel:
             raise Unusable("not finite", f"NaN or infinity in {spoilt[0]}")
         return update
 
-    def move(self, updates: Sequence[dict[str, Tensor]], weights: np.ndarray) -> None:
-        """Take the outer step on the weighted sum of the updates."""
+    def move(self, updates: Sequence[dict[str, Tensor]], weights: np.ndarray) -> float:
+        """Take the outer step on the weighted sum of the updates. Returns their agreement."""
         average = Average(self.outer.parameters, self.scenario.aggregation)
         for update, weight in zip(updates, weights, strict=True):
             average.add(update, torch.tensor([weight], dtype=torch.float32))
         self.outer.apply(self.state, average.result())
+        return average.agreement().item()
 
     def saved(self) -> dict[str, np.ndarray]:
         """The weights and the outer momentum."""

@@ -18,6 +18,7 @@ from powertrip_lib.core.protocols import as_protocol
 from powertrip_lib.core.protocols.deadline import Deadline
 from powertrip_lib.core.protocols.protocol import Protocol
 from powertrip_lib.core.protocols.synchronous import Synchronous
+from powertrip_lib.core.protocols.timed import Timed
 from powertrip_lib.core.scenario import Scenario
 from powertrip_lib.core.simulation import selection
 from powertrip_lib.core.world.delay import Traffic
@@ -47,11 +48,13 @@ def deployable(given: Policy | str, scenario: Scenario) -> Policy:
         raise InputError(f"{policy.label} moves the sites, which only the simulator can do.")
     if isinstance(policy, FixedCount) and policy.k is None:
         raise InputError(f"A deployment cannot search for k*. Give k, as in {policy.label.partition(':')[0]}:k=3.")
-    return policy.model_copy(update={"waves": 0}) if isinstance(policy, Tempo) else policy  # waves need `buffered`
+    return (
+        policy.model_copy(update={"waves": 0}) if isinstance(policy, Tempo) else policy
+    )  # a real round carries no work over
 
 
 def _real(protocol: Protocol) -> Protocol:
-    if type(protocol) not in (Synchronous, Deadline):
+    if type(protocol) not in (Synchronous, Deadline, Timed):
         name = protocol.name or type(protocol).__name__
         raise InputError(
             f"protocol: only the simulator can run {name}. A real federation takes synchronous or deadline."

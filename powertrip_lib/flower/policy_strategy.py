@@ -187,7 +187,7 @@ class PolicyStrategy(Strategy):
             self._trained[number] = content
         if not updates:
             return None, None
-        self._model.move(updates, np.array(weights) * work.weight.sum() / sum(weights))
+        self._agreement = self._model.move(updates, np.array(weights) * work.weight.sum() / sum(weights))
         return self._model.arrays(), mean_metrics(self._trained.values())
 
     def configure_evaluate(
@@ -263,6 +263,7 @@ class PolicyStrategy(Strategy):
         names = [self._profiler.sites[site].name for site in self._trained]
         losses = [number_in(content, "train_loss", "loss", default=1.0) for content in self._trained.values()]
         facts = {"sites": names, "seconds": seconds, "accuracy": accuracy, "loss": loss, "site_losses": losses}
+        facts["agreement"] = self._agreement
         done = np.isin(work.sites, list(self._trained))
         facts |= {key: getattr(work[done], key).tolist() for key in ("steps", "batch", "short")}
         if isinstance(self._plan.protocol, Deadline):

@@ -57,7 +57,7 @@ class Recorder:
 
     def round(self, facts: dict[str, Any], memory: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         """A finished round, with the policy's memory and the model's arrays after it."""
-        self.progress.rounds.append(facts | {"loss": _finite(facts["loss"])})
+        self.progress.rounds.append(facts | {key: _finite(facts[key]) for key in ("loss", "agreement")})
         self.progress.memory, self.history = memory, self.progress.history()
         number, names, seconds, accuracy = len(self.history), facts["sites"], facts["seconds"], facts["accuracy"]
         log(INFO, "Round %d: %s; %.1f s; accuracy %.3f", number, ", ".join(names), seconds, accuracy)

@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -10,8 +10,8 @@ from powertrip_lib.base.errors import InputError
 from powertrip_lib.base.settings import Count, Positive, Settings, Share
 from powertrip_lib.base.units import DURATION
 from powertrip_lib.cluster.gpus.site_curve import HostPower
+from powertrip_lib.core.world.costs import Aim
 
-AIMS = {"time": "time_s", "money": "cost_usd", "carbon": "carbon_kg", "energy": "energy_kwh"}
 _LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 
 
@@ -57,7 +57,7 @@ class Setting(Settings):
 
     start: Moment | None = None
     finish_by: Moment | None = None
-    minimise: Literal["time", "money", "carbon", "energy"] = "time"
+    minimise: Aim = "time"
     policy: Annotated[
         tuple[Any, ...], BeforeValidator(lambda one: one if isinstance(one, list | tuple) else [one])
     ] = ()

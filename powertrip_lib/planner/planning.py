@@ -21,6 +21,7 @@ from powertrip_lib.planner.plan_setting import Setting
 from powertrip_lib.planner.planning_problem import Problem
 from powertrip_lib.planner.played.calendar_choice import played_plan
 from powertrip_lib.planner.played.played_answer import PlayedAnswer
+from powertrip_lib.planner.played.race import with_tempos_aim
 from powertrip_lib.planner.smaller_batches import solve
 from powertrip_lib.planner.training_job import Job
 from powertrip_lib.sites.sites_table import read_sites
@@ -54,7 +55,7 @@ def plan(sites_file: Path | str, **options: Any) -> Plan:
     for key in options.keys() - OPTIONS:
         raise unknown("option", key, OPTIONS)
     given = {key: value for key, value in options.items() if value is not None and not (key == "policy" and not value)}
-    setting = Setting(**{key: given.pop(key) for key in Setting.model_fields if key in given})
+    setting = with_tempos_aim(Setting(**{key: given.pop(key) for key in Setting.model_fields if key in given}))
     fit = fit_pilots(*read_pilots(setting.pilots)) if setting.pilots else None
     job = _job(given, fit)
     about_sites = setting.model_dump(include={"network", "power_trace", "gpus_per_site", "gpu", "gpu_tflops"})

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from powertrip_lib import PowerTrip, Static
+from powertrip_lib import Policy, PowerTrip, Static
+from powertrip_lib.base.files import digest
 from powertrip_lib.core.training import recipe
 from powertrip_lib.core.training.trainer import Trainer
 from powertrip_lib.core.world.work import Outcome
@@ -35,6 +36,26 @@ def rounds(tmp_path, tiny):
         ]
 
     return of
+
+
+def test_rounds_stored_with_no_noise_scale_are_trained_again_only_for_a_policy_that_reads_it(rounds, trained, tmp_path):
+    class Listening(Policy):
+        def select(self, view):
+            view.weighed.extend({"noise": past.noise_scale} for past in view.history)
+            return Static(k=3).select(view)
+
+    fresh, plain = rounds(Listening()), rounds()
+    assert all(row["noise"] > 0 for row in fresh[-1][-1])
+    (path,) = (tmp_path / "a").rglob("*.json")
+    entry = json.loads(path.read_bytes())
+    rows = [{key: value for key, value in row.items() if key != "agreement"} for row in entry["rounds"]]
+    path.unlink()
+    path.with_name("0.json").write_text(
+        json.dumps(entry | {"rounds": rows, "checksum": digest(rows)}), encoding="utf-8"
+    )
+    trained.clear()
+    assert (rounds(), trained) == (plain, [])
+    assert (rounds(Listening()), rounds(Listening()), trained) == (fresh, fresh, [1, 2, 3, 4])
 
 
 def test_nothing_is_trained_twice(rounds, trained):

@@ -64,6 +64,27 @@ def kinds(strategy):
     return [(fault["round"], fault["site"], fault["kind"]) for fault in strategy.faults]
 
 
+def test_a_round_reports_how_far_the_sites_agree(memory_grid, tmp_path):
+    """Two updates at 60 degrees agree by a half, whatever their lengths: the noise is as large as the signal."""
+    app = own_app(spoil=lambda name, number, _: np.float32({"a": [1, 0], "b": [2, 2 * 3**0.5]}[name]))
+    strategy, _ = start(memory_grid(app, SITES[:2]), rounds=1, out=tmp_path)
+    assert strategy.run.rounds[0].noise_scale == pytest.approx(1, rel=1e-5)
+    assert json.loads((tmp_path / "federation.json").read_bytes())["rounds"][0]["agreement"] == pytest.approx(0.5, 1e-5)
+
+
+def test_a_federation_of_an_older_tempo_goes_on(memory_grid, tmp_path):
+    start(memory_grid(own_app(), SITES), "tempo", rounds=1, out=tmp_path)
+    with np.load(tmp_path / "checkpoint.npz") as stored:
+        arrays = dict(stored)
+    record = json.loads(arrays["progress"].tobytes())
+    record["about"]["policy"], record["memory"] = "tempo:most=5,waves=0", {"best": 0.1, "stuck": 0, "waves": 1}
+    del record["rounds"][0]["agreement"]
+    np.savez(tmp_path / "checkpoint.npz", **arrays | {"progress": np.frombuffer(json.dumps(record).encode(), np.uint8)})
+    with pytest.warns(UserWarning, match="is read as tempo:waves"):
+        strategy, _ = start(memory_grid(own_app(), SITES), "tempo", rounds=2, out=tmp_path)
+    assert [past.noise_scale for past in strategy.run.rounds] == pytest.approx([math.nan, 0], nan_ok=True, abs=1e-5)
+
+
 def test_it_averages_by_samples_and_stops_at_the_target(memory_grid, tmp_path):
     strategy, value = start(
         memory_grid(own_app(), SITES), rounds=99, scenario=Scenario(target_accuracy=0.2), out=tmp_path

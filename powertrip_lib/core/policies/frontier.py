@@ -45,7 +45,7 @@ class Frontier(Policy):
     reweight: bool = False
 
     def select(self, view: View) -> np.ndarray:
-        bar, pooled = rising_bar(view, self.pressure), view.scenario.work == "pooled"
+        bar, pooled = _rising_bar(view, self.pressure), view.scenario.work == "pooled"
         order = rank(view, "fastest")[:CANDIDATES]
         likeness = Likeness(view.labels, view.power if pooled else view.samples, order, self.noise)
         chosen, best, best_worth, count = np.zeros(len(order), bool), order[:1], -np.inf, 0
@@ -73,11 +73,11 @@ class Frontier(Policy):
         return work
 
 
-def rising_bar(view: View, pressure: float, waves: int = 1) -> float:
+def _rising_bar(view: View, pressure: float) -> float:
     """How like the whole a set must be to gain anything now. Ask once a round: it counts those without progress."""
     best, stuck = view.memory.get("best", 0.0), view.memory.get("stuck", 0)
-    if view.history and len(view.history) % waves == 0:
-        level = max(map(view.progress, view.history[-waves:]))
+    if view.history:
+        level = view.progress(view.history[-1])
         best, stuck = max(best, level), max(stuck + (1 if level < best + PROGRESS else -1), 0)
     view.memory.update(best=best, stuck=stuck)
     return 1 - (1 - pressure * min(best / view.goal, 1) ** 2) * STUCK**stuck

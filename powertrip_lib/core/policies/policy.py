@@ -37,6 +37,10 @@ def read_only(value: T) -> T:
     return value
 
 
+class Unmeasured(InputError):
+    """A round from the store was asked for a noise scale that it lacks."""
+
+
 @dataclass(frozen=True)
 class Round:
     """A finished round."""
@@ -52,6 +56,21 @@ class Round:
     flying: Flights = NO_FLIGHTS  # work that goes on
     asked: np.ndarray | None = None  # the sites that the policy put to work, if they were not just `sites`
     costs: Mapping[str, float] = field(default_factory=dict)  # of this round alone, as far as the world knows them
+    agreement: float | None = math.nan  # the mean cosine between two of the updates; None if stored without it
+
+    @property
+    def noise_scale(self) -> float:
+        """The variance of a site's update over the square of all sites' mean (McCandlish et al., arXiv 1812.06162).
+
+        It is about the number of sites beyond which more stop helping. It is NaN after a round of one update, and
+        infinite where the updates share no direction.
+
+        >>> Round(np.arange(2), 9.0, 0.5, 1.0, np.ones(2), agreement=0.2).noise_scale
+        4.0
+        """
+        if self.agreement is None:
+            raise Unmeasured("This round was stored without its noise scale. A policy that reads it trains it again.")
+        return math.inf if self.agreement <= 0 else max(1 / self.agreement - 1, 0.0)
 
     @property
     def energy_kwh(self) -> float:

@@ -1,144 +1,161 @@
-"""Tempo, our own policy: choose how long a site's turn lasts, and let every site that can help in that time fill it."""
+"""Tempo, the policy that we recommend. `turns.py` lists what it chooses among, and `protocols/timed.py` plays it."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
-from powertrip_lib.base.settings import Count, NonNegative, Share, Whole
-from powertrip_lib.core.policies.frontier import CANDIDATES, rising_bar
+from powertrip_lib.base.errors import InputError
+from powertrip_lib.base.settings import NonNegative, Share, Whole
 from powertrip_lib.core.policies.likeness import corrected_weights, coverage
 from powertrip_lib.core.policies.policy import Policy, View
-from powertrip_lib.core.policies.rankings import rank
+from powertrip_lib.core.policies.turns import Sets, across
 from powertrip_lib.core.protocols.buffered import Buffered
-from powertrip_lib.core.protocols.deadline import Deadline
 from powertrip_lib.core.protocols.protocol import Protocol
 from powertrip_lib.core.protocols.synchronous import Synchronous
-from powertrip_lib.core.world.work import Work, local_steps, work_s
+from powertrip_lib.core.protocols.timed import Timed
+from powertrip_lib.core.world.costs import Aim
+from powertrip_lib.core.world.work import Work
 
-LENGTHS = 1.2 ** np.arange(20)  # that a turn may have, as multiples of the quickest site's single step and delay
-LEAST_STEPS = (0, 0.4, 0.7)  # that a site must manage, as shares of the quickest site's
-SHARES = 0.7 ** np.arange(7)  # of the sites, the nearest and the strongest, where they compute together
-SLACK = 1.25  # the deadline, as a multiple of the planned length
-NEGLIGIBLE = 0.1  # of the mean weight
-LEAST_DRIFT = 0.01  # even on alike data, 100 local steps are worth 50 shared ones
-LEAST_NOISE = 0.15  # and more sites give a steadier average
+# These were fitted by hand, on seeds 100 to 105 of the arena.
+FIRST_SCALE, LARGEST_SCALE = 5, 60  # of noise: before it is measured, and the most that a few rounds can tell
+LEAST_CRITICAL, CRITICAL_SHARE = 2, 0.3  # the critical number of sites is the first plus that share of the scale
+SKEW_CRITICAL = 6  # and this many more if no two sites share a label
+LEAST_DRIFT = 1 / 100  # even on alike data, 100 local steps are worth 50 shared ones
+WAVE_DRIFT = 0.05  # what each further wave adds to that
+MOMENTUM_STEPS = 16  # the local steps that it takes to undo the noise of one outer step, at a momentum of 1
+NEARLY = 0.02  # for so little time, more sites are not worth their energy
+SLACK = 1.25  # the deadline, as a multiple of the planned turn
 
 
-class Plan(NamedTuple):
-    """A turn's length, and its work with an entry a site."""
+class Plans(NamedTuple):
+    """A row for each set of sites."""
 
-    seconds: float
-    sites: np.ndarray
+    on: np.ndarray  # this and the next two have a column for each site
     steps: np.ndarray
-    weight: np.ndarray
+    turn_s: np.ndarray
+    waves: np.ndarray
+    speed: np.ndarray  # useful steps a second
+    cost: np.ndarray  # a second
 
 
 class Tempo(Policy):
-    """Each round, the plan with the most `(likeness − bar) · useful steps / seconds`.
+    """Each round, the sites, steps and protocol that make the most useful steps a second.
 
-    A plan is a length of turn, and the least steps for which a site is asked. Every site takes as many local steps as
-    fit, and the weights of the average, which add up to 1, make the sites' labels more like the whole. Likeness and
-    the bar are `Frontier`'s. Local steps are worth less the more there are and the more the sites' labels differ: that
-    is the *skew*, from 0 to 1.
+    In a *turn*, each site takes the local steps that fit and sends its update. If k sites take s steps, that is worth
 
-    On alike data a round ends at a deadline. With skew the updates are merged in waves, by `buffered`. A scenario that
-    names a protocol other than `synchronous` keeps it.
+        s / (1 + drift · s) / (1 + critical / k)
+
+    steps of training in one place with no noise. The first divisor is for sites drifting apart, which they do sooner
+    the more their labels differ. The second is the law of McCandlish et al. (arXiv 1812.06162): more sites help up to
+    a critical number, which follows the noise scale that the last rounds measured. Unequal sites count by their steps.
+
+    Sites may also take turns in *waves*. The aggregator then merges some while the others compute, and no quick site
+    waits for a slow one. With w waves a turn is worth √w times as much, but drifts more. Outer momentum cannot bear
+    such stale updates, so under DiLoCo there is one wave. A scenario that names a protocol keeps it.
 
     Args:
-        pressure: the bar's height when accuracy is at the target.
-        noise: how much the likeness favours more sites for their own sake.
-        drift: at full skew, 1 / drift local steps are worth half as many shared ones.
-        most: the most local steps of a turn.
-        reweight: how many times the weights are corrected towards the whole's labels.
-        waves: how many more times than once the aggregator steps in a turn, at full skew.
+        minimise: "time", or else the "energy", "money" or "carbon" of a useful step.
+        within: how much slower than the quickest plan that cheapest one may be.
+        noise: multiplies the critical number.
+        window: the rounds over which the noise scale is averaged. With 0 it is not measured.
+        drift: what labels add to the drift, where each site lacks half of them.
+        reweight: how many times the average's weights are corrected towards the labels of the whole.
+        waves: the most waves beyond the first.
 
-    >>> Tempo(waves=0).label
-    'tempo:waves=0.0'
+    >>> Tempo(minimise="carbon", within=0.2).label
+    'tempo:minimise=carbon,within=0.2'
     """
 
     name: ClassVar[str] = "tempo"
-    pressure: Share = 0.85
+    minimise: Aim = "time"
+    within: Share = 0.05
     noise: NonNegative = 1.0
+    window: Whole = 6
     drift: NonNegative = 0.15
-    most: Count = 20
     reweight: Whole = 5
-    waves: NonNegative = 3
+    waves: NonNegative = 2
 
     def select(self, view: View) -> np.ndarray:
-        whole, together = view.labels.sum(axis=0), view.scenario.ends_together
-        skew = 1 - coverage(view.labels[view.samples > 0], whole).mean()
-        drift, noise = self.drift * skew + LEAST_DRIFT, self.noise * (skew + LEAST_NOISE)
-        waves = 1 if together else round(1 + self.waves * skew * _rounds_to_spare(view))
-        bar, worths = rising_bar(view, self.pressure, waves), []
-        plans = list(self._shared_turns(view, drift / np.sqrt(1 - skew)) if together else self._own_turns(view))
-        for seconds, sites, steps, weight in plans:
-            mix = weight @ (view.labels[sites] / view.samples[sites, np.newaxis])
-            room, stride = coverage(mix, whole) / (1 + noise * weight @ weight) - bar, weight @ steps
-            gain = room * stride / (1 + drift * stride)
-            view.weighed.append({"k": len(sites), "steps": stride, "round_s": seconds, "gain": gain})
-            worths.append(gain / seconds if gain > 0 else room)
-        best = plans[np.argmax(worths)]
-        view.memory["plan"] = {key: np.asarray(value).tolist() for key, value in best._asdict().items()}
-        view.memory["waves"] = waves
-        return best.sites
+        sets, scale = Sets.of(view, self.minimise), self._noise_scale(view)
+        kinds = [self._plans(view, sets, scale, waves) for waves in self._waves(view)]
+        plans = Plans(*map(np.concatenate, zip(*kinds, strict=True)))
+
+        slowdown = NEARLY if self.minimise == "time" else self.within
+        best = np.where(plans.speed * (1 + slowdown) >= plans.speed.max(), plans.cost / plans.speed, np.inf).argmin()
+        on, steps, turn_s, waves, speed, _ = (part[best] for part in plans)
+        plan = {"k": int(on.sum()), "steps": steps[on].mean(), "round_s": turn_s[on].max(), "waves": waves.item()}
+        view.weighed.append(plan | {"gain": speed.item() * plan["round_s"], "noise_scale": scale})
+        view.memory["plan"] = plan | {"sites": sets.sites[on].tolist(), "steps": steps[on].astype(int).tolist()}
+        return sets.sites[on]
 
     def organise(self, work: Work, view: View) -> Work:
-        plan = Plan(**view.memory["plan"])
-        at = np.searchsorted(plan.sites, work.sites)
-        steps = np.take(plan.steps, at)
-        weight = work.weight if view.scenario.work == "pooled" else np.take(plan.weight, at) / np.sqrt(steps)
+        plan = view.memory["plan"]
+        steps = np.take(plan["steps"], np.searchsorted(plan["sites"], work.sites))
+        weight = work.weight * (steps if plan["waves"] == 1 else 1)  # in waves, quick sites count by coming more often
+        if view.scenario.work != "pooled":
+            weight = corrected_weights(view.labels, work.sites, weight / weight.sum(), self.reweight)
         return replace(work, steps=steps, weight=weight / weight.sum(), short=0)
 
     def protocol_for(self, work: Work, view: View) -> Protocol:
-        plan, waves = Plan(**view.memory["plan"]), view.memory["waves"]
         if not isinstance(view.protocol, Synchronous):
             return view.protocol
-        if waves == 1 and not (view.history and view.history[-1].flying):
-            return Deadline(after=SLACK * plan.seconds)
-        return Buffered(size=math.ceil(len(plan.sites) / max(waves, SLACK)))  # never all, as one may go dark
+        plan = view.memory["plan"]
+        first = math.ceil(plan["k"] / plan["waves"]) if plan["waves"] > 1 else None
+        return Timed(after=SLACK * plan["round_s"], first=first)
 
-    def _own_turns(self, view: View) -> Iterator[Plan]:
-        sites = np.sort(rank(view, "fastest")[:CANDIDATES])
-        step_s = work_s(view.scenario, 1, view.scenario.batch_size) / view.power[sites]
-        for seconds, least in product((step_s + view.delay_s[sites]).min() * LENGTHS, LEAST_STEPS):
-            steps = np.clip((seconds - view.delay_s[sites]) / step_s + 1e-9, 0, self.most).astype(np.int64)
-            steps[steps < least * steps.max()] = 0
-            kept, weight = self._weights(view, sites, np.sqrt(steps))
-            delay_s = view.delays_s(sites[kept])
-            yield Plan((steps[kept] * step_s[kept] + delay_s).max(), sites[kept], steps[kept], weight)
+    def _plans(self, view: View, sets: Sets, scale: float, most_waves: float) -> Plans:
+        """Each set's best turn, and its speed by the law above."""
+        on, step_s, delay_s, momentum = sets.on, sets.step_s, sets.delay_s, view.scenario.outer_momentum
+        waves = np.clip(across(on) / 2, 1, most_waves)  # of two sites or more
+        skew = 1 - coverage(view.labels[view.samples > 0], view.labels.sum(axis=0)).mean()
+        drift = LEAST_DRIFT + self.drift * skew / math.sqrt(1 - skew if view.scenario.ends_together else 1)
+        drift = drift + WAVE_DRIFT * (waves - 1)
+        critical = self.noise * (LEAST_CRITICAL + CRITICAL_SHARE * scale + SKEW_CRITICAL * skew) * (1 + momentum)
+        undone = MOMENTUM_STEPS * momentum
 
-    def _shared_turns(self, view: View, drift: float) -> Iterator[Plan]:
-        """Where sites compute together all take the same steps, and the best number of them has a closed form.
+        # s / (1 + drift · s) / (s + lost) is greatest at s = √(lost / drift), where `lost` is the delay, in steps.
+        mean_step_s, mean_delay_s = (
+            across(on) / across(on / step_s),
+            across(on * delay_s / step_s) / across(on / step_s),
+        )
+        turn_s = mean_delay_s + mean_step_s * np.maximum(np.sqrt((mean_delay_s / mean_step_s + undone) / drift), 1)
+        in_step = (waves == 1) & (not isinstance(view.protocol, Buffered))
+        turn_s = np.maximum(turn_s, in_step * (on * (step_s + delay_s)).max(axis=1, keepdims=True))
+        rounding = np.where(in_step & (not view.scenario.ends_together), 1e-9, 0.5)
+        steps = np.maximum(np.floor((turn_s - delay_s) / step_s + rounding), 1) * np.ones(on.shape)
+        turn_s = steps * step_s + delay_s
+        turn_s = np.where(in_step, (on * turn_s).max(axis=1, keepdims=True), turn_s)
 
-        No idle time is filled there, so each step costs in full, and the `drift` given is the more wary of skew.
-        """
-        ready, pooled = np.flatnonzero(view.ready), view.scenario.work == "pooled"
-        nearest = ready[view.delay_s[ready].argsort(kind="stable")][:CANDIDATES]
-        for near, strong in product(SHARES, SHARES[: 1 if pooled else 4]):
-            sites = nearest[: int(np.ceil(near * len(nearest)))]
-            sites = np.sort(sites[view.power[sites] >= np.quantile(view.power[sites], 1 - strong)])
-            if pooled:
-                weight = view.power[sites] / view.power[sites].sum()
-            else:
-                kept, weight = self._weights(view, sites, np.ones(len(sites)))
-                sites = sites[kept]
-            compute_s, delay_s = (part.max() for part in view.times_s(sites))
-            step_s = compute_s / local_steps(view.scenario, view.samples[sites]).mean()
-            steps = int(np.clip(np.sqrt(delay_s / (drift * step_s)), 1, self.most))
-            yield Plan(steps * step_s + delay_s, sites, np.full(len(sites), steps), weight)
+        weight = on * np.where(in_step, steps, 1 / turn_s)
+        weight = weight / across(weight)
+        s, k = across(weight * steps), 1 / across(weight**2)
+        useful = np.sqrt(waves) * s / (1 + undone / s) / (1 + drift * s) / (1 + critical / k)
+        cost = across(on) if self.minimise == "time" else sets.costs(self.minimise, steps, turn_s)
+        return Plans(on, steps, turn_s, waves, useful / across(weight * turn_s), cost)
 
-    def _weights(self, view: View, sites: np.ndarray, trust: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of the sites are worth their energy, and the weights of those."""
-        weight = view.samples[sites] * trust
-        weight = corrected_weights(view.labels, sites, weight / weight.sum(), self.reweight)
-        kept = weight >= NEGLIGIBLE * weight[trust > 0].mean()
-        return kept, weight[kept] / weight[kept].sum()
+    def _noise_scale(self, view: View) -> float:
+        """From the mean of the last rounds' agreement, as one round's scale may well be infinite."""
+        recent = [past for past in view.history[::-1][: self.window] if not math.isnan(past.noise_scale)]
+        if not recent:
+            return FIRST_SCALE
+        weights = [len(past.sites) / 1.5**age for age, past in enumerate(recent)]
+        agreement = np.average([past.agreement or 0 for past in recent], weights=weights)
+        return max(1 / max(float(agreement), 1 / (1 + LARGEST_SCALE)) - 1, 0)
 
+    def _waves(self, view: View) -> list[float]:
+        """One, and as many as may be. Each wave uses up a round, so there are fewer as `max_rounds` comes near."""
+        scenario = view.scenario
+        is_free = isinstance(view.protocol, Synchronous) and scenario.sync == "star" and not scenario.ends_together
+        if not is_free or scenario.outer_momentum or scenario.stale_updates != "plain":
+            return [1]
+        used, most = len(view.history) / scenario.max_rounds, 1 + self.waves
+        return [1, float(np.interp(used, [0.55, 0.9], [most, 1]))]
 
-def _rounds_to_spare(view: View) -> float:
-    """1 for the first half of `max_rounds`, then falling to 0 at three quarters: each wave uses up a round."""
-    return float(np.clip(3 - 4 * len(view.history) / view.scenario.max_rounds, 0, 1))
+    @model_validator(mode="after")
+    def _has_an_aim(self) -> Self:
+        if self.minimise == "time" and self.within != Tempo.model_fields["within"].default:
+            raise InputError("within has no effect unless minimise is energy, money or carbon; leave it out")
+        return self

@@ -40,27 +40,53 @@ class Average:
         self.sums: dict[str, Tensor] = {}
         self.held: dict[str, list[Tensor]] = {name: [] for name in self.parameters if aggregation}
         self.weights: list[Tensor] = []
+        self.lengths: list[Tensor] = []  # of each update, over all its parameters
 
     def add(self, updates: dict[str, Tensor], weights: Tensor) -> None:
         """Take in some sites' updates, each [sites, ...], with their [sites] weights."""
         self.weights.append(weights)
+        if trained := [update for name, update in updates.items() if name in self.parameters]:
+            self.lengths.append(_lengths(trained))
         for name, update in updates.items():
             if name in self.held:
                 self.held[name].append(update)
-            elif len(weights) == 1:
+            if len(weights) == 1:
                 self.sums[name] = self.sums.get(name, 0) + weights[0] * update[0]
             else:
                 self.sums[name] = self.sums.get(name, 0) + torch.tensordot(weights.to(update.dtype), update, dims=1)
 
+    def agreement(self) -> Tensor:
+        """The mean cosine between two sites' updates, each pair weighted by its parts in the sum; NaN without a pair.
+
+        It needs only the updates' lengths and their sum's, as |Σ a|² = Σ |a|² + the products of all pairs.
+
+        >>> average = Average(["w"], None)
+        >>> average.add({"w": torch.tensor([[1.0, 0.0], [3.0, 4.0]])}, torch.tensor([0.5, 0.5]))
+        >>> round(average.agreement().item(), 4)
+        0.6
+        """
+        if not self.lengths:
+            return torch.tensor(torch.nan)
+        parts = torch.cat(self.weights) * torch.cat(self.lengths)
+        whole = _lengths([total[None] for name, total in self.sums.items() if name in self.parameters])
+        own = parts.square().sum()
+        return ((whole.square() - own) / (parts.sum().square() - own)).where(parts.count_nonzero() > 1, torch.nan)[0]
+
     def result(self) -> dict[str, Tensor]:
         """The change of each parameter and buffer; none if no site trained."""
+        changes = dict(self.sums)
         for name, updates in self.held.items():
             if self.aggregation and updates:
                 with blamed(f"aggregating {len(torch.cat(self.weights))} sites' updates of {name}", self.aggregation):
-                    self.sums[name] = one = self.aggregation(torch.cat(updates), torch.cat(self.weights))
+                    changes[name] = one = self.aggregation(torch.cat(updates), torch.cat(self.weights))
                 if not isinstance(one, Tensor) or one.shape != updates[0].shape[1:]:
                     raise InputError(f"aggregation should return one update: for {name}, {updates[0].shape[1:]}.")
-        for name in self.sums.keys() - self.parameters:
-            total = torch.cat(self.weights).to(self.sums[name].dtype).sum()
-            self.sums[name] = self.sums[name] / total.where(total != 0, 1)
-        return self.sums
+        for name in changes.keys() - self.parameters:
+            total = torch.cat(self.weights).to(changes[name].dtype).sum()
+            changes[name] = changes[name] / total.where(total != 0, 1)
+        return changes
+
+
+def _lengths(stacks: list[Tensor]) -> Tensor:
+    """Each site's norm over some [sites, ...] tensors."""
+    return torch.stack([stack.reshape(len(stack), -1).float().norm(dim=1) for stack in stacks]).norm(dim=0)

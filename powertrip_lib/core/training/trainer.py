@@ -63,18 +63,19 @@ class Trainer:
     def train(self, round_number: int, work: Work) -> Outcome:
         """Do a round's work, average the updates and score the result. The host waits once, at the end."""
         with repeatable(self.device, self.recipe.has_own_code):
-            site_losses = self.step(round_number, work)
+            reports = self.step(round_number, work)
             seed_torch(self.recipe, "scoring", round_number)
             with self.local.template.seeded("scoring", round_number):
-                accuracy, loss, *losses = torch.cat([self.evaluate(), site_losses]).tolist()
-        return Outcome(round(accuracy, 6) if np.isfinite(loss) else 0.0, loss, np.array(losses, np.float32))
+                accuracy, loss, *losses, agreement = torch.cat([self.evaluate(), reports]).tolist()
+        accuracy = round(accuracy, 6) if np.isfinite(loss) else 0.0
+        return Outcome(accuracy, loss, np.array(losses, np.float32), agreement)
 
     def record(self) -> dict[str, list[str]]:
         """How the sites have trained so far, for a stored run's `about`."""
         return {"sites_trained": sorted(self.local.ways)}
 
     def step(self, round_number: int, work: Work) -> Tensor:
-        """Move the global model by the weighted mean of the sites' updates; returns each site's loss."""
+        """Move the global model by the updates' weighted mean. Returns each site's loss, then their agreement."""
         average = Average(self.parameters, self.recipe.aggregation)
         site_losses = torch.zeros(len(work.sites), device=self.device)
         for at, updates, losses in self._updates(round_number, work):
@@ -88,7 +89,7 @@ class Trainer:
         self.outer.apply(shared_state(self.model), average.result(), work.share)
         self.ahead.end_round()
         self.steps_done.append(self.steps_done[-1] + work.share * float(np.mean(work.steps)))
-        return site_losses
+        return torch.cat([site_losses, average.agreement().to(self.device)[None]])
 
     def _updates(self, round_number: int, work: Work) -> Iterator[Group]:
         """Every update, each from the version that its work started from. Keeps the versions that are still awaited."""

@@ -1,7 +1,7 @@
 """Energy, money and carbon: what the sites draw over their own timelines, weighed by the signals of each moment."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from powertrip_lib.core.world.fleet import Gpus, Load
 from powertrip_lib.core.world.signals import Signal
 
 MEASURES = ("energy_kwh", "cost_usd", "carbon_kg")
+Aim = Literal["time", "money", "carbon", "energy"]
+AIMS = {"time": "time_s", "money": "cost_usd", "carbon": "carbon_kg", "energy": "energy_kwh"}
+"""What tempo and a plan may minimise, and the measure of each."""
 MONEY = ("gpu_usd", "electricity_usd", "egress_usd")
 Costs = dict[str, Any]
 """Amounts by the names above. One that is not known is left out."""

@@ -1,5 +1,6 @@
 """Who does how much training in a round. The clock charges for this, and training does exactly this."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,6 +58,7 @@ class Outcome:
     accuracy: float
     loss: float
     site_losses: np.ndarray
+    agreement: float | None = math.nan  # None if the round was stored without it
 
 
 def assign(scenario: Scenario, sites: np.ndarray, power: np.ndarray, samples: np.ndarray) -> Work:

@@ -9,10 +9,11 @@ import numpy as np
 from powertrip_lib.base.units import duration
 from powertrip_lib.core.policies.fixed_count import AllSites
 from powertrip_lib.core.policies.tempo import Tempo
+from powertrip_lib.core.world.costs import AIMS
 from powertrip_lib.planner.fastest_set import Found
 from powertrip_lib.planner.pareto_sets import NoPlan, check_known
 from powertrip_lib.planner.plan_answer import moment_text
-from powertrip_lib.planner.plan_setting import AIMS, Setting
+from powertrip_lib.planner.plan_setting import Setting
 from powertrip_lib.planner.planning_problem import Problem
 from powertrip_lib.planner.played.playing import Played
 from powertrip_lib.planner.played.race import HASTY, BestFixed, Race, as_plan_policy

@@ -18,6 +18,7 @@ from powertrip_lib.core.world.costs import Rates
 from powertrip_lib.planner.fastest_set import fastest, spread
 from powertrip_lib.planner.pareto_sets import Candidates
 from powertrip_lib.planner.plan_alternatives import SIDE_EFFORT
+from powertrip_lib.planner.plan_setting import Setting
 from powertrip_lib.planner.planning_problem import Problem
 from powertrip_lib.planner.played.job_calendar import Calendar
 from powertrip_lib.planner.played.look_ahead import LookAhead, Prices
@@ -30,6 +31,7 @@ LONGEST_S = 50 * 365 * 86_400
 """A job that is not done by then, or by 30 times what it would take at full power, counts as never done."""
 HASTY = EFFORT // 15
 """The effort of each play beside the plan's own, of which a report needs many."""
+AIM_KEYS = {"minimise", "within"}
 
 
 class BestFixed(Policy):
@@ -38,17 +40,30 @@ class BestFixed(Policy):
     name: ClassVar[str] = "best_fixed"
 
 
-def as_plan_policy(given: Policy | str) -> Policy:
-    """A policy of the simulator, or one that only a plan has."""
+def _as_any_policy(given: Policy | str) -> Policy:
     known: dict[str, type[Policy]] = POLICIES | {"threshold": Threshold, "best_fixed": BestFixed}
-    policy = (
-        given if isinstance(given, Policy) else from_label(str(given), Policy, known, "policy", "select(self, view)")
-    )
+    return given if isinstance(given, Policy) else from_label(str(given), Policy, known, "policy", "select(self, view)")
+
+
+def as_plan_policy(given: Policy | str) -> Policy:
+    """A policy of the simulator, or one that only a plan has. Tempo's aim is the race's."""
+    policy = _as_any_policy(given)
     if type(policy).arrange is not Policy.arrange:
         raise InputError(f"{policy.label} moves the sites, which a plan cannot do.")
-    if type(policy) is Tempo and policy.model_fields_set:
-        raise InputError("tempo's options are for real training. In a plan it has none.")
-    return policy
+    if type(policy) is Tempo and (others := policy.model_fields_set - AIM_KEYS):
+        raise InputError(f"tempo's option {min(others)} is for real training. A plan takes minimise and within.")
+    return Tempo() if type(policy) is Tempo else policy
+
+
+def with_tempos_aim(setting: Setting) -> Setting:
+    """`tempo:minimise=carbon,within=0.2` means to a plan what it does to a run."""
+    for policy in map(_as_any_policy, setting.policy):
+        aim = policy.model_dump(include=policy.model_fields_set & AIM_KEYS) if type(policy) is Tempo else {}
+        for key in aim.keys() & setting.model_fields_set:
+            if aim[key] != getattr(setting, key):
+                raise InputError(f"{key} is both {getattr(setting, key)} and {aim[key]}. A plan has one aim.")
+        setting = setting.model_copy(update=aim)
+    return setting
 
 
 @dataclass(frozen=True)
