@@ -157,6 +157,13 @@ def saving_text(row: pd.Series) -> str:
     return f"{less_or_more(row.saving)} time" + f" ({'; '.join(notes)})" * bool(notes)
 
 
+BASELINES = {
+    "static": "the best static k in hindsight",
+    "best_steps": "the best fixed sites and steps in hindsight",
+    "best_fixed": "the best fixed sites, steps and protocol in hindsight",
+}
+
+
 def readable_standings(standings: pd.DataFrame, crossing: str) -> pd.DataFrame:
     """The arena's `standings` as text, a row a scenario and a column a policy."""
 

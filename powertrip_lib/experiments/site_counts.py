@@ -23,7 +23,7 @@ def whole_range(fleet: int) -> list[int]:
     >>> whole_range(4), whole_range(36)
     ([1, 2, 3, 4], [1, 2, 3, 5, 7, 10, 15, 20, 25, 30, 36])
     """
-    return list(range(1, fleet + 1)) if fleet <= SMALL_FLEET else _ladder(fleet)
+    return list(range(1, fleet + 1)) if fleet <= SMALL_FLEET else ladder(fleet)
 
 
 def beyond(best: int, tried: Collection[int], fleet: int) -> list[int]:
@@ -32,8 +32,8 @@ def beyond(best: int, tried: Collection[int], fleet: int) -> list[int]:
     >>> beyond(10, [10, 20, 30], fleet=100), beyond(20, [10, 20, 30], fleet=100), beyond(30, [10, 30], fleet=45)
     ([5, 7], [], [40, 45])
     """
-    fewer = [k for k in _ladder(fleet) if k < min(best, fleet)][-2:] if best == min(tried) else []
-    more = [k for k in _ladder(fleet) if k > best][:2] if best == max(tried) else []
+    fewer = [k for k in ladder(fleet) if k < min(best, fleet)][-2:] if best == min(tried) else []
+    more = [k for k in ladder(fleet) if k > best][:2] if best == max(tried) else []
     return fewer + more
 
 
@@ -48,5 +48,6 @@ def between(best: int, tried: Collection[int]) -> list[int]:
     return [(low + high) // 2 for low, high in ((below, best), (best, above)) if high > max(low + 1, CLOSE * low)]
 
 
-def _ladder(fleet: int) -> list[int]:
+def ladder(fleet: int) -> list[int]:
+    """From one site to all, in steps that grow."""
     return [*(k for k in _STEPS if k < fleet), fleet]

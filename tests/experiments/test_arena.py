@@ -4,28 +4,49 @@ import pandas as pd
 import pytest
 
 from powertrip_lib import Scenario, Static, arena, best_k, compare, outcomes, standings
+from powertrip_lib.experiments import arena as arena_module
 from powertrip_lib.experiments.arena import fixed_scenarios
 from powertrip_lib.experiments.hindsight import Axis, walk
-from powertrip_lib.experiments.sweep import Sweep
+
+
+def made_up(outcome, asked=None):
+    """Trials whose (time, arrival) is a function of the setting and the seed."""
+
+    def trials(settings, seeds):
+        tables = []
+        for setting in settings:
+            (asked if asked is not None else []).extend((*setting.values(), seed) for seed in seeds)
+            times_s, arrivals = zip(*(outcome(seed=seed, **setting) for seed in seeds), strict=True)
+            row = {"policy": str(setting), "seed": seeds, "round": 1, "k": 1, "status": "", "target": 0.5}
+            tables.append(pd.DataFrame(row | {"accuracy": list(map(float, arrivals)), "elapsed_s": times_s}))
+        return tables
+
+    return trials
 
 
 def test_the_walk_finds_the_bottom_and_passes_over_settings_that_miss():
-    def rounds_at(setting):
-        time_s, arrives = (setting["a"] - 1) ** 2 + (setting["b"] - 7) ** 2, setting["a"] >= 2
-        row = {"policy": str(setting), "seed": 0, "round": 1, "k": 1, "status": "", "target": 0.5}
-        return pd.DataFrame([row | {"accuracy": float(arrives), "elapsed_s": time_s}])
-
-    tried = pd.concat(walk([Axis("a", range(9), 5), Axis("b", range(9), 3)], rounds_at))
-    assert tried[tried.accuracy == 1].sort_values("elapsed_s").policy.iloc[0] == "{'a': 2, 'b': 7}"
-    assert len(tried) < 40
+    asked = []
+    trials = made_up(lambda a, b, seed: (1 + (a - 1) ** 2 + (b - 7) ** 2, a >= 2), asked)
+    best, *_ = walk([Axis("a", range(9), 5), Axis("b", range(9), 3)], trials, range(10))
+    assert (set(best.policy), best.seed.tolist()) == ({"{'a': 2, 'b': 7}"}, list(range(10)))
+    assert len(set(asked)) == len(asked) < 100  # of 810
 
 
 def test_the_walk_goes_on_past_a_stretch_of_misses():
-    def rounds_at(setting):
-        row = {"policy": str(setting["k"]), "seed": 0, "round": 1, "k": 1, "status": "", "target": 0.5}
-        return pd.DataFrame([row | {"accuracy": float(setting["k"] >= 7), "elapsed_s": setting["k"]}])
+    tried = walk([Axis("k", range(13), 1)], made_up(lambda k, seed: (k, k >= 7)), [0])
+    assert sorted(pd.concat(tried).elapsed_s) == list(range(10))
 
-    assert sorted(pd.concat(walk([Axis("k", range(13), 1)], rounds_at)).elapsed_s) == list(range(10))
+
+def test_a_setting_that_starts_a_little_behind_can_still_win_and_one_far_behind_is_given_up():
+    first_two, later = {0: 120, 1: 100, 2: 130}, {0: 80, 1: 100, 2: 50}
+    trials = made_up(lambda a, b, seed: ((first_two if seed < 2 else later)[a], True))
+    tried = walk([Axis("a", range(3), 1), Axis("b", [0])], trials, range(10))
+    assert [rounds.elapsed_s.sum() for rounds in tried] == [880]
+
+
+def test_one_setting_alone_is_tried_on_every_seed():
+    trials = made_up(lambda a, seed: ({0: 100, 1: 500 * (seed == 0) + 1}[a], True))
+    assert [rounds.elapsed_s.sum() for rounds in walk([Axis("a", range(2))], trials, range(10))] == [510, 1000]
 
 
 def test_standings_by_hand():
@@ -35,6 +56,8 @@ def test_standings_by_hand():
     table = standings(results.assign(reached=results.time_s != 40)).set_index("scenario")
     assert table.ratio.to_dict() == {"a": 0.5, "b": 2, "geometric mean": 1, "worst case": 2}
     assert (table.bound.tolist(), table.missed.tolist()) == (["exact", *["at most"] * 3], [0, 1, 1, 1])
+    turned = standings(results.assign(reached=True), against="mine").set_index("scenario")
+    assert (turned.ratio["a"], set(turned.policy)) == (2, {"static"})
     assert table.high["geometric mean"] == pytest.approx(math.sqrt(2) ** 12.7062, rel=1e-4)
 
 
@@ -64,24 +87,41 @@ def test_emnist_stands_in_for_missing_femnist_under_another_name(mirror):
     assert (len(scenarios), scenarios["iid (on emnist)"].workload, mirror.asked) == (7, "emnist", [])
 
 
-def test_the_references_tune_k_steps_and_protocol_together(monkeypatch):
-    """Made-up times, least at 10 sites and 3 steps, and halved by one protocol of each family."""
+def test_the_language_scenarios_are_apart_from_the_others(mirror):
+    with pytest.warns(UserWarning, match="in place of Shakespeare"):
+        scenarios = fixed_scenarios(language=True)
+    assert {(one.workload, one.builtin_text) for one in scenarios.values()} == {("gpt", "shakespeare_gutenberg")}
+    assert (len(scenarios), mirror.asked) == (4, [])
+    assert scenarios["gpt_table_large (on shakespeare_gutenberg)"].sites_file.is_file()
 
-    def table(plan, _):
-        (job,) = plan.jobs()
+
+def test_the_references_tune_k_steps_and_protocol_together(monkeypatch):
+    """Made-up times, least at 10 sites and 3 steps, and cut by some protocols."""
+
+    def rounds(job):
         scenario, k = job.scenario, job.policy.k
         factor = {"deadline:share=0.8": 0.25, "buffered:size=3": 0.5}.get(scenario.protocol, 1)
+        factor *= 0.125 if scenario.protocol == "overlap" and scenario.algorithm == "diloco" else 1
         time_s = (1 + abs(k - 10)) * (1 + abs(scenario.local_steps - 3)) * factor
-        row = {"policy": "", "seed": 0, "round": 1, "k": k, "status": "", "target": 0.5, "accuracy": 1.0}
-        return pd.DataFrame([row | {"elapsed_s": time_s}])
+        return pd.DataFrame([{"round": 1, "k": k, "status": "", "accuracy": 1.0, "seconds": time_s}])
 
-    monkeypatch.setattr(Sweep, "table", table)
-    worlds = {"apart": Scenario(), "together": Scenario(round_time="mean_power")}
-    results = arena(["best_fixed", "fedbuff"], worlds, seeds=[0], jobs=1).query("crossing == 'first'")
-    assert results[["scenario", "policy", "setting", "time_s"]].values.tolist() == [
-        ["apart", "static", "k=10", 3],
-        ["apart", "best_fixed", "local_steps=3 k=10 protocol=deadline:share=0.8", 0.25],
-        ["apart", "fedbuff", "local_steps=3 k=10 protocol=buffered:size=3", 0.5],
-        ["together", "static", "k=10", 3],
-        ["together", "best_fixed", "local_steps=3 k=10 protocol=deadline:share=0.8", 0.25],
+    monkeypatch.setattr(arena_module, "training_source", lambda _: lambda jobs: list(map(rounds, jobs)))
+    worlds = {
+        "apart": Scenario(),
+        "together": Scenario(round_time="mean_power"),
+        "diloco": Scenario(algorithm="diloco"),
+    }
+    entrants = ["best_fixed", "fedbuff", "async_diloco"]
+    results = arena(entrants, worlds, seeds=[0], against="best_steps", jobs=1).query("crossing == 'first'")
+    assert set(results.setting.str[:18]) == {"local_steps=3 k=10"}
+    assert results.assign(rest=results.setting.str[19:])[["scenario", "policy", "rest", "time_s"]].values.tolist() == [
+        ["apart", "best_steps", "", 1],
+        ["apart", "best_fixed", "protocol=deadline:share=0.8", 0.25],
+        ["apart", "fedbuff", "protocol=buffered:size=3", 0.5],
+        ["together", "best_steps", "", 1],
+        ["together", "best_fixed", "protocol=deadline:share=0.8", 0.25],
+        ["diloco", "best_steps", "", 1],
+        ["diloco", "best_fixed", "protocol=overlap", 0.125],
+        ["diloco", "fedbuff", "protocol=buffered:size=3 stale_updates=plain", 0.5],
+        ["diloco", "async_diloco", "protocol=buffered:size=3", 0.5],
     ]

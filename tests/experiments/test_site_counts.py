@@ -70,7 +70,7 @@ def test_the_arena_finds_it_too(fleet, bottom):
         times[setting["k"]] = rounds.seconds.item()
         return labelled(job, rounds)
 
-    walk(axes_of(Static(), scenario, tune_steps=False), rounds_at)
+    walk(axes_of(Static(), scenario, tune_steps=False), lambda settings, _: list(map(rounds_at, settings)), [0])
     assert min(times, key=times.get) == bottom
 
 
