@@ -22,10 +22,11 @@ from powertrip_lib.core.world.work import Work
 # These were fitted by hand, on seeds 100 to 105 of the arena.
 FIRST_SCALE, LARGEST_SCALE = 5, 60  # of noise: before it is measured, and the most that a few rounds can tell
 LEAST_CRITICAL, CRITICAL_SHARE = 2, 0.3  # the critical number of sites is the first plus that share of the scale
-SKEW_CRITICAL = 6  # and this many more if no two sites share a label
+SKEW_CRITICAL = 6  # plus this times the skew, which is 0 on alike data and nears 1 as the sites' labels differ
 LEAST_DRIFT = 1 / 100  # even on alike data, 100 local steps are worth 50 shared ones
 WAVE_DRIFT = 0.05  # what each further wave adds to that
 MOMENTUM_STEPS = 16  # the local steps that it takes to undo the noise of one outer step, at a momentum of 1
+ROUND_STEPS, LAST_ROUNDS_STEPS = 0.5, 4  # what a round costs in steps: at least, and more once rounds are scarce
 NEARLY = 0.02  # for so little time, more sites are not worth their energy
 SLACK = 1.25  # the deadline, as a multiple of the planned turn
 
@@ -61,7 +62,7 @@ class Tempo(Policy):
         within: how much slower than the quickest plan that cheapest one may be.
         noise: multiplies the critical number.
         window: the rounds over which the noise scale is averaged. With 0 it is not measured.
-        drift: what labels add to the drift, where each site lacks half of them.
+        drift: what a skew of 1 adds to the drift. The skew is about the share of all labels that a site lacks.
         reweight: how many times the average's weights are corrected towards the labels of the whole.
         waves: the most waves beyond the first.
 
@@ -108,33 +109,25 @@ class Tempo(Policy):
 
     def _plans(self, view: View, sets: Sets, scale: float, most_waves: float) -> Plans:
         """Each set's best turn, and its speed by the law above."""
-        on, step_s, delay_s, momentum = sets.on, sets.step_s, sets.delay_s, view.scenario.outer_momentum
-        waves = np.clip(across(on) / 2, 1, most_waves)  # of two sites or more
+        scenario, waves = view.scenario, np.clip(across(sets.on) / 2, 1, most_waves)  # of two sites or more
         skew = 1 - coverage(view.labels[view.samples > 0], view.labels.sum(axis=0)).mean()
-        drift = LEAST_DRIFT + self.drift * skew / math.sqrt(1 - skew if view.scenario.ends_together else 1)
+        drift = LEAST_DRIFT + self.drift * skew / math.sqrt(1 - skew if scenario.ends_together else 1)
         drift = drift + WAVE_DRIFT * (waves - 1)
-        critical = self.noise * (LEAST_CRITICAL + CRITICAL_SHARE * scale + SKEW_CRITICAL * skew) * (1 + momentum)
-        undone = MOMENTUM_STEPS * momentum
+        critical = LEAST_CRITICAL + CRITICAL_SHARE * scale + SKEW_CRITICAL * skew
+        critical = self.noise * critical * (1 + scenario.outer_momentum)
+        undone = MOMENTUM_STEPS * scenario.outer_momentum
 
-        # s / (1 + drift · s) / (s + lost) is greatest at s = √(lost / drift), where `lost` is the delay, in steps.
-        mean_step_s, mean_delay_s = (
-            across(on) / across(on / step_s),
-            across(on * delay_s / step_s) / across(on / step_s),
-        )
-        turn_s = mean_delay_s + mean_step_s * np.maximum(np.sqrt((mean_delay_s / mean_step_s + undone) / drift), 1)
+        # If a turn loses the time of some steps, s / (1 + drift · s) / (s + lost) is greatest at s = √(lost / drift).
+        lost = np.maximum(sets.idle_steps, ROUND_STEPS) + undone + LAST_ROUNDS_STEPS * _scarcity(view)
         in_step = (waves == 1) & (not isinstance(view.protocol, Buffered))
-        turn_s = np.maximum(turn_s, in_step * (on * (step_s + delay_s)).max(axis=1, keepdims=True))
-        rounding = np.where(in_step & (not view.scenario.ends_together), 1e-9, 0.5)
-        steps = np.maximum(np.floor((turn_s - delay_s) / step_s + rounding), 1) * np.ones(on.shape)
-        turn_s = steps * step_s + delay_s
-        turn_s = np.where(in_step, (on * turn_s).max(axis=1, keepdims=True), turn_s)
+        steps, turn_s = sets.turns(np.maximum(np.sqrt(lost / drift), 1), in_step)
 
-        weight = on * np.where(in_step, steps, 1 / turn_s)
+        weight = sets.on * np.where(in_step, steps, 1 / turn_s)
         weight = weight / across(weight)
         s, k = across(weight * steps), 1 / across(weight**2)
         useful = np.sqrt(waves) * s / (1 + undone / s) / (1 + drift * s) / (1 + critical / k)
-        cost = across(on) if self.minimise == "time" else sets.costs(self.minimise, steps, turn_s)
-        return Plans(on, steps, turn_s, waves, useful / across(weight * turn_s), cost)
+        cost = across(sets.on) if self.minimise == "time" else sets.costs(self.minimise, steps, turn_s)
+        return Plans(sets.on, steps, turn_s, waves, useful / across(weight * turn_s), cost)
 
     def _noise_scale(self, view: View) -> float:
         """From the mean of the last rounds' agreement, as one round's scale may well be infinite."""
@@ -146,16 +139,20 @@ class Tempo(Policy):
         return max(1 / max(float(agreement), 1 / (1 + LARGEST_SCALE)) - 1, 0)
 
     def _waves(self, view: View) -> list[float]:
-        """One, and as many as may be. Each wave uses up a round, so there are fewer as `max_rounds` comes near."""
+        """One, and as many as may be."""
         scenario = view.scenario
         is_free = isinstance(view.protocol, Synchronous) and scenario.sync == "star" and not scenario.ends_together
         if not is_free or scenario.outer_momentum or scenario.stale_updates != "plain":
             return [1]
-        used, most = len(view.history) / scenario.max_rounds, 1 + self.waves
-        return [1, float(np.interp(used, [0.55, 0.9], [most, 1]))]
+        return [1, 1 + self.waves * (1 - _scarcity(view))]
 
     @model_validator(mode="after")
     def _has_an_aim(self) -> Self:
         if self.minimise == "time" and self.within != Tempo.model_fields["within"].default:
             raise InputError("within has no effect unless minimise is energy, money or carbon; leave it out")
         return self
+
+
+def _scarcity(view: View) -> float:
+    """From 0 to 1 as `max_rounds` comes near. Each merge uses up a round, so then turns grow and waves cease."""
+    return float(np.interp(len(view.history) / view.scenario.max_rounds, [0.55, 0.9], [0, 1]))

@@ -7,6 +7,7 @@ import numpy as np
 from powertrip_lib.base.errors import InputError
 from powertrip_lib.core.policies.policy import View
 from powertrip_lib.core.policies.rankings import rank
+from powertrip_lib.core.protocols.overlap import Overlap
 from powertrip_lib.core.world.costs import AIMS, site_costs, totalled
 from powertrip_lib.core.world.work import work_s
 
@@ -46,7 +47,29 @@ class Sets:
             return cls(view, sites, on, work_s(scenario, 1, scenario.batch_size) / power, delay_s)
         batches = scenario.global_batch if scenario.work == "pooled" else scenario.batch_size * across(on)
         step_s = work_s(scenario, 1, batches) / across(on * power)
-        return cls(view, sites, on, step_s, (on * delay_s).max(axis=1, keepdims=True))
+        return cls(view, sites, on, step_s, _greatest(on * delay_s))
+
+    @property
+    def idle_steps(self) -> np.ndarray:
+        """For each set, how many steps a site could take, on average, in the time that it waits for its link."""
+        return across(self.on * self._idle_s / self.step_s) / across(self.on)
+
+    def turns(self, mean_steps: np.ndarray, in_step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each site's steps, one at least, and its turn's length, if the sites of a set aim to end at the same time.
+
+        A set that is `in_step` waits for its last site, so there none goes over the time.
+        """
+        on, site_s = self.on, self.view.protocol.site_s
+        turn_s = (mean_steps + self.idle_steps) * across(on) / across(on / self.step_s)
+        turn_s = np.maximum(turn_s, in_step * _greatest(on * site_s(self.step_s, self.delay_s)))
+        rounding = np.where(in_step & (not self.view.scenario.ends_together), 1e-9, 0.5)
+        steps = np.maximum(np.floor((turn_s - self._idle_s) / self.step_s + rounding), np.ones(on.shape))
+        own_s = site_s(steps * self.step_s, self.delay_s)
+        return steps, np.where(in_step, _greatest(on * own_s), own_s)
+
+    @property
+    def _idle_s(self) -> np.ndarray:
+        return self.delay_s * (not isinstance(self.view.protocol, Overlap))
 
     def costs(self, aim: str, steps: np.ndarray, turn_s: np.ndarray) -> np.ndarray:
         """What each set costs in a second, if its sites take so many steps in turns of this length."""
@@ -58,6 +81,10 @@ class Sets:
 def across(values: np.ndarray) -> np.ndarray:
     """Each set's sum over the sites, as a column."""
     return values.sum(axis=1, keepdims=True)
+
+
+def _greatest(values: np.ndarray) -> np.ndarray:
+    return values.max(axis=1, keepdims=True)
 
 
 def _costs(
