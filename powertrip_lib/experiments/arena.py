@@ -138,7 +138,8 @@ def standings(results: pd.DataFrame, against: str = BASELINE) -> pd.DataFrame:
     for (crossing, policy), own in both.groupby(["crossing", "policy"], sort=False):
         by_scenario = [_ratio(name, part) for name, part in own.groupby("scenario", sort=False)]
         worst = max(by_scenario, key=lambda row: np.nan_to_num(row["ratio"], nan=np.inf)) | {"scenario": WORST}
-        rows += [{"crossing": crossing, "policy": policy} | row for row in (*by_scenario, _ratio(OVERALL, own), worst)]
+        names = {"crossing": crossing, "policy": policy, "baseline": own.policy_base.iloc[0]}
+        rows += [names | row for row in (*by_scenario, _ratio(OVERALL, own), worst)]
     return pd.DataFrame(rows)
 
 

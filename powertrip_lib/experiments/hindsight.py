@@ -50,10 +50,10 @@ def searches(entrant: Policy | str, scenario: Scenario, tune_steps: bool) -> lis
     if isinstance(entrant, Policy):
         return [axes_of(entrant, scenario, tune_steps)]
     steps, k = axes_of(Static(), scenario, tune_steps=True)
-    wider = replace(k, start=min(k.start + 1, len(k.values) - 1))
-    buffers = Axis("protocol", BUFFERS, min(max(wider.start - 3, 0), BUFFERS.index("buffered:size=5")))
-    buffered, can_buffer = [steps, wider, buffers], not scenario.ends_together and scenario.sync == "star"
+    can_buffer = not scenario.ends_together and scenario.sync == "star"
     has_remedies = scenario.stale_updates != "plain"
+    wider = replace(k, start=min(k.start + 1, len(k.values) - 1))
+    buffered = [steps, wider, Axis("protocol", BUFFERS, min(max(wider.start - 3, 0), BUFFERS.index("buffered:size=5")))]
     in_step = [steps, k, Axis("protocol", IN_STEP if scenario.sync == "star" else IN_STEP[:1])]
     return {
         "best_steps": [[steps, k]],
@@ -83,7 +83,8 @@ def walk(axes: Sequence[Axis], trials: Trials, seeds: Sequence[int]) -> list[pd.
 
     With one axis, neighbours are two values on each side, as one may be worse by chance. Several axes have many more
     neighbours, so the walk first goes down on a few seeds, and then gives up each neighbour that falls far behind.
-    While even the best setting misses the target on some seed, ever larger values are tried.
+    While even the best setting misses the target on some seed, ever larger values are tried, but not of the local
+    steps, where a miss would take very long to train.
     """
     size = HEAT if len(axes) > 1 else len(seeds)
     race = _Race(axes, trials, [seeds[first : first + size] for first in range(0, len(seeds), size)])
@@ -108,11 +109,12 @@ class _Race:
             seen.update(field)
             self._run(list(dict.fromkeys([best, *field])), heats)
             done = (point for point, tables in self.tried.items() if len(tables) >= heats)
-            merits = {point: merit(self._outcomes(point, heats)) for point in done}
+            merits = {point: _merit(self._outcomes(point, heats)) for point in done}
             best = min(merits, key=merits.__getitem__)
             field = [point for point in self._neighbours(best, reach, reach) if point not in seen]
             if not field and merits[best][0] > 0:
-                field = sorted(set(self._neighbours(best, 0, longest)) - seen, key=lambda at: (sum(at), at))[:1]
+                larger = {at for at in self._neighbours(best, 0, longest) if self._steps(at) == self._steps(best)}
+                field = sorted(larger - seen, key=lambda at: (sum(at), at))[:1]
         return sorted(merits, key=merits.__getitem__)
 
     def _run(self, field: list[Point], heats: int) -> None:
@@ -121,7 +123,7 @@ class _Race:
             for point, rounds in zip(new, self.trials(list(map(self._setting, new)), seeds), strict=True):
                 self.tried[point].append(rounds)
             so_far = {point: self._outcomes(point, heat + 1) for point in field}
-            leader = min(so_far.values(), key=merit)
+            leader = min(so_far.values(), key=_merit)
             field = [point for point in field if not _is_hopeless(so_far[point], leader)]
 
     def _outcomes(self, point: Point, heats: int) -> pd.DataFrame:
@@ -130,11 +132,20 @@ class _Race:
     def _setting(self, point: Point) -> Setting:
         return {axis.key: axis.values[at] for axis, at in zip(self.axes, point, strict=True)}
 
+    def _steps(self, point: Point) -> int | None:
+        return self._setting(point).get("local_steps")
+
     def _neighbours(self, point: Point, down: int, up: int) -> Iterator[Point]:
         for number, (at, axis) in enumerate(zip(point, self.axes, strict=True)):
             places = range(len(axis.values))
             for near in places if axis.every else places[max(at - down, 0) : at + up + 1]:
                 yield (*point[:number], near, *point[number + 1 :])
+
+
+def _merit(each: pd.DataFrame) -> tuple[float, ...]:
+    """Of two settings that miss as often, the better comes closer. A miss's time only says how short rounds are."""
+    missed = each[~each.reached]
+    return (*merit(each)[:2], merit(missed if len(missed) else each)[2])
 
 
 def _is_hopeless(own: pd.DataFrame, leader: pd.DataFrame) -> bool:

@@ -10,9 +10,9 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from powertrip_lib.base.errors import InputError
-from powertrip_lib.experiments.arena import OVERALL, WORST
+from powertrip_lib.experiments.arena import BASELINE, OVERALL, WORST
 from powertrip_lib.experiments.measures import as_measure, measure_of_pairs
-from powertrip_lib.experiments.result_wording import setting_text
+from powertrip_lib.experiments.result_wording import BASELINES, setting_text
 from powertrip_lib.experiments.statistics import best_first, outcomes, settings_of
 from powertrip_lib.plots.palette import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, colour, title
 from powertrip_lib.plots.plot_style import axes, literal, paper_line, whiskers
@@ -136,8 +136,10 @@ def savings_by_world(pairs: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def ratios(standings: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The arena's `standings` for one crossing: the geometric mean with its interval, and a dot a scenario."""
     overall = standings[standings.scenario == OVERALL].sort_values("ratio")
-    ax = axes(ax, "Time as a ratio to the best static k in hindsight", height=1.9 + 0.36 * len(overall), grid="x")
-    ax.axvline(1, color=colour("static"), linewidth=2)
+    baseline = overall.baseline.iloc[0] if "baseline" in overall else BASELINE
+    label = f"Time as a ratio to {literal(BASELINES.get(baseline, title(baseline)))}"
+    ax = axes(ax, label, height=1.9 + 0.36 * len(overall), grid="x")
+    ax.axvline(1, color=colour(baseline), linewidth=2)
     whiskers(ax, range(len(overall)), overall.ratio, overall.low, overall.high, across=True)
     for place, row in enumerate(overall.itertuples()):
         own = standings[(standings.policy == row.policy) & ~standings.scenario.isin([OVERALL, WORST])]

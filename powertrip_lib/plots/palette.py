@@ -24,6 +24,8 @@ _POLICIES = {
     "frontier": ("Frontier", "#117733"),
     "tempo": ("Tempo", "#004488"),
     "best_fixed": ("Best k, steps and protocol", "#997700"),
+    "best_steps": ("Best k and steps", "#BB7700"),
+    "async_diloco": ("Asynchronous DiLoCo", "#6699CC"),
     "fedbuff": ("FedBuff", "#994455"),
     "fastest": ("Fastest", "#999933"),
     "oort": ("Oort", "#AA4499"),

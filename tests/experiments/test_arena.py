@@ -37,6 +37,21 @@ def test_the_walk_goes_on_past_a_stretch_of_misses():
     assert sorted(pd.concat(tried).elapsed_s) == list(range(10))
 
 
+def test_misses_lead_the_walk_towards_the_target_and_not_towards_short_rounds():
+    def trials(settings, seeds):
+        rows = [
+            {"policy": str(one), "seed": seeds, "round": 1, "k": 1, "status": "", "target": 0.5} for one in settings
+        ]
+        sums = [sum(one.values()) for one in settings]
+        return [
+            pd.DataFrame(row | {"accuracy": [1, total / 20], "elapsed_s": 1 + total})
+            for row, total in zip(rows, sums, strict=True)
+        ]
+
+    best, *_ = walk([Axis("local_steps", range(7), 2), Axis("k", range(7), 2)], trials, [0, 1])
+    assert best.elapsed_s.tolist() == [11, 11]
+
+
 def test_a_setting_that_starts_a_little_behind_can_still_win_and_one_far_behind_is_given_up():
     first_two, later = {0: 120, 1: 100, 2: 130}, {0: 80, 1: 100, 2: 50}
     trials = made_up(lambda a, b, seed: ((first_two if seed < 2 else later)[a], True))
