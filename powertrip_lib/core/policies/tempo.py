@@ -19,7 +19,7 @@ from powertrip_lib.core.protocols.timed import Timed
 from powertrip_lib.core.world.costs import Aim
 from powertrip_lib.core.world.work import Work
 
-# These were fitted by hand, on seeds 100 to 105 of the arena.
+# These were fitted by hand, in the arena, on seeds 100 and up.
 FIRST_SCALE, LARGEST_SCALE = 5, 60  # of noise: before it is measured, and the most that a few rounds can tell
 LEAST_CRITICAL, CRITICAL_SHARE = 2, 0.3  # the critical number of sites is the first plus that share of the scale
 SKEW_CRITICAL = 6  # plus this times the skew, which is 0 on alike data and nears 1 as the sites' labels differ
@@ -27,6 +27,7 @@ LEAST_DRIFT = 1 / 100  # even on alike data, 100 local steps are worth 50 shared
 WAVE_DRIFT = 0.05  # what each further wave adds to that
 MOMENTUM_STEPS = 16  # the local steps that it takes to undo the noise of one outer step, at a momentum of 1
 ROUND_STEPS, LAST_ROUNDS_STEPS = 0.5, 4  # what a round costs in steps: at least, and more once rounds are scarce
+LABELS_AHEAD = 0.2  # how far a set's share of the labels must be above the best accuracy so far
 NEARLY = 0.02  # for so little time, more sites are not worth their energy
 SLACK = 1.25  # the deadline, as a multiple of the planned turn
 
@@ -52,6 +53,8 @@ class Tempo(Policy):
     steps of training in one place with no noise. The first divisor is for sites drifting apart, which they do sooner
     the more their labels differ. The second is the law of McCandlish et al. (arXiv 1812.06162): more sites help up to
     a critical number, which follows the noise scale that the last rounds measured. Unequal sites count by their steps.
+
+    A set must also hold more of the labels than the accuracy has reached, as it cannot teach those that it lacks.
 
     Sites may also take turns in *waves*. The aggregator then merges some while the others compute, and no quick site
     waits for a slow one. With w waves a turn is worth √w times as much, but drifts more. Outer momentum cannot bear
@@ -127,7 +130,7 @@ class Tempo(Policy):
         s, k = across(weight * steps), 1 / across(weight**2)
         useful = np.sqrt(waves) * s / (1 + undone / s) / (1 + drift * s) / (1 + critical / k)
         cost = across(sets.on) if self.minimise == "time" else sets.costs(self.minimise, steps, turn_s)
-        return Plans(sets.on, steps, turn_s, waves, useful / across(weight * turn_s), cost)
+        return Plans(sets.on, steps, turn_s, waves, _can_teach(sets) * useful / across(weight * turn_s), cost)
 
     def _noise_scale(self, view: View) -> float:
         """From the mean of the last rounds' agreement, as one round's scale may well be infinite."""
@@ -151,6 +154,14 @@ class Tempo(Policy):
         if self.minimise == "time" and self.within != Tempo.model_fields["within"].default:
             raise InputError("within has no effect unless minimise is energy, money or carbon; leave it out")
         return self
+
+
+def _can_teach(sets: Sets) -> np.ndarray:
+    """Accuracy stays below the share of all labels that a set has. One too near that gains next to nothing."""
+    view = sets.view
+    covered = coverage(sets.on @ view.labels[sets.sites].astype(float), view.labels.sum(axis=0))[:, np.newaxis]
+    best = max((past.accuracy for past in view.history if past.accuracy >= 0), default=0)
+    return np.where(covered >= min(best + LABELS_AHEAD, covered.max() - 0.02), 1, 1e-9)
 
 
 def _scarcity(view: View) -> float:

@@ -54,6 +54,12 @@ def test_the_weights_make_up_for_a_label_that_few_quick_sites_have(scripted, sit
     assert (work.sites.tolist(), work.weight.tolist()) == ([0, 1, 2, 3], pytest.approx([1 / 6] * 3 + [1 / 2]))
 
 
+def test_a_slow_site_joins_once_accuracy_needs_its_label(scripted, sites_file):
+    rows = [(f"s{i}", 1 if i < 3 else 0.05, 0, 12) for i in range(4)]
+    rounds = scripted(Scenario(sites_file=sites_file(*rows)), Tempo(waves=0), [0.5, 0.6, 0.7], SKEWED[:4]).rounds
+    assert [3 in past.sites for past in rounds] == [False, False, True]  # without it, accuracy stays under 0.75
+
+
 def test_there_are_waves_until_the_rounds_run_short_but_none_under_momentum(scripted, sites_file):
     scenario = Scenario(sites_file=sites_file(*[(f"s{i}", 1 - i / 99, 0, 12) for i in range(12)]))
     rounds = scripted(scenario, Tempo(), [0.1] * 40, SKEWED).rounds
