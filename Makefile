@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: figures headline notebooks arena lab check test bench gpu-check
+.PHONY: figures headline notebooks arena selection lab check test bench gpu-check
 
 figures: .venv/installed
 	$(BIN)/powertrip reproduce --profile $(PROFILE)
@@ -20,14 +20,21 @@ notebooks: figures
 	$(BIN)/python -m powertrip_lib.paper.notebook_runner $(wildcard notebooks/[a-z]*.ipynb)
 
 arena: .venv/installed
+	$(BIN)/powertrip arena --out figures/arena/language.csv --language --against best_steps \
+		$(foreach entrant,tempo all async_diloco best_fixed,--policy $(entrant))
+	$(BIN)/powertrip arena --out figures/arena/tempo.csv --wide --policy tempo --policy fedbuff
+	$(BIN)/powertrip arena --out figures/arena/floor.csv --against tempo --policy centralized:power=1 \
+		$(foreach name,digits_2s digits_8s femnist_2s femnist_8s mild_skew shifting_power iid text google calibrated \
+		gpt_steady_small gpt_shifting_small gpt_shifting_large,--scenario $(name)) --seed 0 --seed 1 --seed 2
+	$(BIN)/powertrip arena --out figures/arena/ablation.csv --against tempo \
+		$(foreach part,window waves drift reweight,--policy tempo:$(part)=0) \
+		$(foreach name,digits_8s femnist_8s mild_skew iid calibrated gpt_steady_small gpt_shifting_large,--scenario $(name)) \
+		$(foreach seed,106 107 108 109 110 111,--seed $(seed))
+	$(BIN)/powertrip arena --out figures/arena/aims.csv --against tempo --scenario gpt_table_large \
+		$(foreach aim,energy money carbon,--policy tempo:minimise=$(aim),within=0.25)
+
+selection: .venv/installed
 	$(BIN)/powertrip arena --out figures/arena/selection.csv
-	$(BIN)/powertrip arena --out figures/arena/ablation.csv --policy frontier \
-		$(foreach change,pressure=0 balance=false fill=true reweight=true,--policy frontier:$(change))
-	$(BIN)/powertrip arena --out figures/arena/options.csv --tune-steps --policy frontier:fill=true,reweight=true \
-		$(foreach seed,0 1 2 3,--seed $(seed))
-	$(BIN)/powertrip arena --out figures/arena/tempo.csv --wide --policy tempo
-	$(BIN)/powertrip arena --out figures/arena/references.csv --scenario digits_8s --scenario mild_skew \
-		$(foreach entrant,tempo best_fixed fedbuff centralized:power=1,--policy $(entrant)) --seed 0 --seed 1 --seed 2
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks/explore.ipynb --ServerApp.root_dir="$(CURDIR)" --allow-root

@@ -177,4 +177,4 @@ def readable_standings(standings: pd.DataFrame, crossing: str) -> pd.DataFrame:
     own = standings[standings.crossing == crossing]
     cells = own.assign(text=own.apply(cell, axis=1))
     table = cells.pivot_table("text", "scenario", "policy", aggfunc="first", sort=False)
-    return table.rename_axis(columns=None).reset_index()
+    return table.fillna("cannot run").rename_axis(columns=None).reset_index()

@@ -58,4 +58,4 @@ def test_the_notebook_runs_on_the_download(mirror, tmp_path):
     serve(mirror, OFFICIAL | {"signals_dispatch.csv": "\n".join(["SETTLEMENTDATE,COAL,WIND,SUN,NEW", *hours])})
     given = {"seeds": [0], "k": 2, "max_rounds": 2}
     done = papermill.execute_notebook(PROJECT / "notebooks" / "not_waiting.ipynb", None, given, cwd=tmp_path)
-    assert "Over 1 seeds, tempo takes" in done.cells[-1].outputs[0].data["text/markdown"]
+    assert "The least time is that of" in done.cells[-2].outputs[0].data["text/markdown"]
