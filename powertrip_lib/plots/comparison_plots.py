@@ -151,9 +151,10 @@ def ratios(standings: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.annotate(text, (at, place), (0, 7), textcoords="offset points", ha="center", fontsize=8.5)
     ax.set_yticks(range(len(overall)), [literal(title(policy)) for policy in overall.policy], fontsize=9)
     ax.set(xscale="log", ylim=(len(overall) - 0.4, -0.7))
-    ax.xaxis.set(major_locator=LogLocator(subs=(1, 1.25, 1.5, 2, 3, 4, 5, 6, 7, 8)), minor_locator=NullLocator())
+    ticks = (1, 2, 5) if ax.get_xlim()[1] > 10 * ax.get_xlim()[0] else (1, 1.25, 1.5, 2, 3, 4, 5, 6, 7, 8)
+    ax.xaxis.set(major_locator=LogLocator(subs=ticks), minor_locator=NullLocator())
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.legend(frameon=False, fontsize=9, loc="upper right")
+    ax.legend(edgecolor="none", framealpha=1, fontsize=9, loc="upper right")
     return ax
 
 

@@ -19,7 +19,7 @@ from powertrip_lib.core.protocols.timed import Timed
 from powertrip_lib.core.world.costs import Aim
 from powertrip_lib.core.world.work import Work
 
-# These were fitted by hand, in the arena, on seeds 100 and up.
+# These were chosen by trial in the arena, on seeds 100 and up.
 FIRST_SCALE, LARGEST_SCALE = 5, 60  # of noise: before it is measured, and the most that a few rounds can tell
 LEAST_CRITICAL, CRITICAL_SHARE = 2, 0.3  # the critical number of sites is the first plus that share of the scale
 SKEW_CRITICAL = 6  # plus this times the skew, which is 0 on alike data and nears 1 as the sites' labels differ
