@@ -54,7 +54,9 @@ def deployable(given: Policy | str, scenario: Scenario) -> Policy:
 
 
 def _real(protocol: Protocol) -> Protocol:
-    if type(protocol) not in (Synchronous, Deadline, Timed):
+    if isinstance(protocol, Timed):  # its deadline allows nothing for Flower's delays; `Timing` gives up on late sites
+        return Synchronous()
+    if type(protocol) not in (Synchronous, Deadline):
         name = protocol.name or type(protocol).__name__
         raise InputError(
             f"protocol: only the simulator can run {name}. A real federation takes synchronous or deadline."

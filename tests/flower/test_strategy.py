@@ -72,6 +72,11 @@ def test_a_round_reports_how_far_the_sites_agree(memory_grid, tmp_path):
     assert json.loads((tmp_path / "federation.json").read_bytes())["rounds"][0]["agreement"] == pytest.approx(0.5, 1e-5)
 
 
+def test_tempo_drops_no_site_for_the_delays_of_flower_itself(memory_grid):
+    strategy, _ = start(memory_grid(own_app(), SITES), "tempo", rounds=2)
+    assert (strategy._plan.protocol.name, len(names(strategy))) == ("synchronous", 2)
+
+
 def test_a_federation_of_an_older_tempo_goes_on(memory_grid, tmp_path):
     start(memory_grid(own_app(), SITES), "tempo", rounds=1, out=tmp_path)
     with np.load(tmp_path / "checkpoint.npz") as stored:

@@ -14,7 +14,7 @@ class Timed(Deadline):
     """A deadline, before which each site computes for as long as its steps would take at its present power.
 
     If its power changes meanwhile it does more steps or fewer, and its update counts for that much more or less. It
-    needs only its own clock for this. Real sites take the steps that they were given, so there it is a plain deadline.
+    needs only its own clock for this. A real federation takes the planned steps instead, and waits for them.
 
     If the round ends with the `first` so many updates, the others are not dropped but join later rounds, weighted by
     `1 / sqrt(1 + staleness)`. Unlike under `buffered`, a site waits for the merge of its update before it starts again.
