@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from powertrip_lib.base.paths import PROJECT
 from powertrip_lib.cli import application
+from powertrip_lib.experiments import arena
 from powertrip_lib.experiments.sweep import Sweep
 from powertrip_lib.planner.sites_template import write_template
 
@@ -93,14 +94,17 @@ def desk(tmp_path, monkeypatch):
     (tmp_path / "my.yaml").write_text(blocks("parameters.md", "yaml")[0], encoding="utf-8")
     (tmp_path / "mine.py").write_text(blocks("own-policy.md", "python")[0], encoding="utf-8")
     (tmp_path / "late.py").write_text(blocks("protocols.md", "python")[-1], encoding="utf-8")
-    whole = Sweep.__init__
+    whole, fixed = Sweep.__init__, arena.fixed_scenarios
+
+    def small(scenario):
+        own_sites = scenario.sites_file or scenario.power == "wind_and_solar"
+        return scenario.replace(max_rounds=2, held_out_samples=50, **({} if own_sites else {"site_count": 4}))
 
     def shrunk(self, scenario, grid, policies, seeds, site_counts=()):
-        own_sites = scenario.sites_file or scenario.power == "wind_and_solar"
-        small = {"max_rounds": 2, "held_out_samples": 50} | ({} if own_sites else {"site_count": 4})
-        whole(self, scenario.replace(**small), grid, policies, list(seeds)[:2], (2, 4))
+        whole(self, small(scenario), grid, policies, list(seeds)[:2], (2, 4))
 
     monkeypatch.setattr(Sweep, "__init__", shrunk)
+    monkeypatch.setattr(arena, "fixed_scenarios", lambda *asked: {n: small(one) for n, one in fixed(*asked).items()})
     return tmp_path
 
 

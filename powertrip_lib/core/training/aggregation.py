@@ -70,7 +70,8 @@ class Average:
         parts = torch.cat(self.weights) * torch.cat(self.lengths)
         whole = _lengths([total[None] for name, total in self.sums.items() if name in self.parameters])
         own = parts.square().sum()
-        return ((whole.square() - own) / (parts.sum().square() - own)).where(parts.count_nonzero() > 1, torch.nan)[0]
+        cosine = (whole.square() - own) / (parts.sum().square() - own)
+        return cosine.clamp(-1, 1).where(parts.count_nonzero() > 1, torch.nan)[0]  # rounding may take it beyond
 
     def result(self) -> dict[str, Tensor]:
         """The change of each parameter and buffer; none if no site trained."""
