@@ -70,16 +70,15 @@ def sites_file(tmp_path):
 def scripted():
     """Runs the real round loop against given accuracies instead of training. `samples` may be by label."""
 
-    def run(scenario, policy, accuracies, samples=None, seed=0, agreement=np.nan):
+    def run(scenario, policy, accuracies, samples=None, seed=0, agreement=np.nan, losses=None):
         world = build_world(scenario.replace(max_rounds=len(accuracies)), seed)
-        left = iter(accuracies)
+        left = zip(accuracies, losses or [1.0] * len(accuracies), strict=True)
         labels = np.array([40] * len(world.sites) if samples is None else samples).reshape(len(world.sites), -1)
-        return simulate(
-            world,
-            Learner(labels, lambda work: Outcome(next(left), 1.0, np.ones(len(work.sites)), agreement)),
-            as_policy(policy),
-            seed,
-        )
+
+        def learn(work):
+            return Outcome(*(next(left) if work.scored else (0, np.nan)), np.ones(len(work.sites)), agreement)
+
+        return simulate(world, Learner(labels, learn), as_policy(policy), seed)
 
     return run
 

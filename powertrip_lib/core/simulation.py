@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -168,9 +169,10 @@ def simulate(world: World, learner: Learner, policy: Policy, seed: int, watch: W
 
         # Let the protocol end the round, and learn from what it merges.
         protocol = policy.protocol_for(work, view)
-        step = _checked(protocol, protocol.step(world, flying, work, start_s))
+        steps = [_checked(protocol, one) for one in protocol.steps_of_round(world, flying, work, start_s)]
+        step = reduce(Step.then, steps)
         warned = warned or _warn_of_stall(world, step, len(rounds) + 1)
-        outcome = learner.learn(_to_learn(step, scenario))
+        outcome = Outcome.of_merges([learner.learn(_to_learn(one, scenario, one is steps[-1])) for one in steps])
 
         seconds = start_s - now_s + step.seconds
         past = Round(
@@ -198,9 +200,9 @@ def opening_view(world: World, seed: int) -> View:
     return View.of(world, start_s, seed, labels=np.ones((len(world.sites), 1), int))
 
 
-def _to_learn(step: Step, scenario: Scenario) -> Work:
+def _to_learn(step: Step, scenario: Scenario, scored: bool) -> Work:
     """The merged work, with what training must know of the work that is still under way."""
-    work = replace(step.merged.work, awaited=())
+    work = replace(step.merged.work, awaited=(), scored=scored)
     if not step.flying:
         return work
     work = replace(work, awaited=tuple(np.unique(step.flying.work.staleness).tolist()))

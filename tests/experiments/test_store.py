@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from powertrip_lib import Policy, PowerTrip, Static
+from powertrip_lib import Policy, PowerTrip, Static, Tempo
 from powertrip_lib.base.files import digest
 from powertrip_lib.core.training import recipe
 from powertrip_lib.core.training.trainer import Trainer
@@ -56,6 +56,16 @@ def test_rounds_stored_with_no_noise_scale_are_trained_again_only_for_a_policy_t
     trained.clear()
     assert (rounds(), trained) == (plain, [])
     assert (rounds(Listening()), rounds(Listening()), trained) == (fresh, fresh, [1, 2, 3, 4])
+
+
+def test_a_round_of_several_merges_is_scored_once_and_stored_whole(rounds, trained, monkeypatch):
+    scores, real = [], Trainer.evaluate
+    monkeypatch.setattr(Trainer, "evaluate", lambda self: scores.append(len(trained)) or real(self))
+    first = rounds(Tempo(waves=30), site_count=40, max_rounds=2)
+    assert (len(scores), scores[-1], len(trained) > 3) == (2, len(trained), True)
+    assert all(len(sites) == len(site_losses) and loss > 0 for sites, _, _, loss, site_losses, _ in first)
+    trained.clear()
+    assert (rounds(Tempo(waves=30), site_count=40, max_rounds=2), trained) == (first, [])
 
 
 def test_nothing_is_trained_twice(rounds, trained):

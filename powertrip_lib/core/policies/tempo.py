@@ -25,6 +25,7 @@ LEAST_CRITICAL, CRITICAL_SHARE = 2, 0.3  # the critical number of sites is the f
 SKEW_CRITICAL = 6  # plus this times the skew, which is 0 on alike data and nears 1 as the sites' labels differ
 LEAST_DRIFT = 1 / 100  # even on alike data, 100 local steps are worth 50 shared ones
 WAVE_DRIFT = 0.05  # what each further wave adds to that
+SWING, SWING_ROUNDS = 0.05, 12  # a loss so far above its best, over so many rounds, leaves a third of the waves
 MOMENTUM_STEPS = 16  # the local steps that it takes to undo the noise of one outer step, at a momentum of 1
 ROUND_STEPS, LAST_ROUNDS_STEPS = 0.5, 4  # what a round costs in steps: at least, and more once rounds are scarce
 LABELS_AHEAD = 0.2  # how far a set's share of the labels must be above the best accuracy so far
@@ -57,8 +58,9 @@ class Tempo(Policy):
     A set must also hold more of the labels than the accuracy has reached, as it cannot teach those that it lacks.
 
     Sites may also take turns in *waves*. The aggregator then merges some while the others compute, and no quick site
-    waits for a slow one. With w waves a turn is worth √w times as much, but drifts more. Outer momentum cannot bear
-    such stale updates, so under DiLoCo there is one wave. A scenario that names a protocol keeps it.
+    waits for a slow one. As under FedBuff, w waves move the model √w times as far in a turn, by updates that are stale.
+    Too many make the loss swing, so there are more while it falls steadily and fewer while it is above its best. Outer
+    momentum cannot bear any, so under DiLoCo there is one wave. A scenario that names a protocol keeps it.
 
     Args:
         minimise: "time", or else the "energy", "money" or "carbon" of a useful step.
@@ -80,7 +82,7 @@ class Tempo(Policy):
     window: Whole = 6
     drift: NonNegative = 0.15
     reweight: Whole = 5
-    waves: NonNegative = 2
+    waves: NonNegative = 8
 
     def select(self, view: View) -> np.ndarray:
         sets, scale = Sets.of(view, self.minimise), self._noise_scale(view)
@@ -108,7 +110,8 @@ class Tempo(Policy):
             return view.protocol
         plan = view.memory["plan"]
         first = math.ceil(plan["k"] / plan["waves"]) if plan["waves"] > 1 else None
-        return Timed(after=SLACK * plan["round_s"], first=first)
+        part = np.interp(_spent(view), [0.25, 0.6], [1 / 3, 1])  # of a turn in one round, which grows as they run out
+        return Timed(after=SLACK * plan["round_s"], first=first, merges=max(round(part * plan["waves"]), 1))
 
     def _plans(self, view: View, sets: Sets, scale: float, most_waves: float) -> Plans:
         """Each set's best turn, and its speed by the law above."""
@@ -145,9 +148,9 @@ class Tempo(Policy):
         """One, and as many as may be."""
         scenario = view.scenario
         is_free = isinstance(view.protocol, Synchronous) and scenario.sync == "star" and not scenario.ends_together
-        if not is_free or scenario.outer_momentum or scenario.stale_updates != "plain":
+        if not (is_free and self.waves) or scenario.outer_momentum or scenario.stale_updates != "plain":
             return [1]
-        return [1, 1 + self.waves * (1 - _scarcity(view))]
+        return [1, 1 + self.waves * _calm(view) * (1 - _scarcity(view))]
 
     @model_validator(mode="after")
     def _has_an_aim(self) -> Self:
@@ -164,6 +167,18 @@ def _can_teach(sets: Sets) -> np.ndarray:
     return np.where(covered >= min(best + LABELS_AHEAD, covered.max() - 0.02), 1, 1e-9)
 
 
+def _calm(view: View) -> float:
+    """1 if each of the last rounds brought the best loss yet, and nearer to 0 the further they were above that."""
+    losses = np.array([past.loss for past in view.history])
+    best = np.minimum.accumulate(losses)
+    swings = np.append(np.full(SWING_ROUNDS, SWING), (losses - best) / np.maximum(np.abs(best), 1e-12))
+    return math.exp(-swings[-SWING_ROUNDS:].mean() / SWING)
+
+
 def _scarcity(view: View) -> float:
-    """From 0 to 1 as `max_rounds` comes near. Each merge uses up a round, so then turns grow and waves cease."""
-    return float(np.interp(len(view.history) / view.scenario.max_rounds, [0.55, 0.9], [0, 1]))
+    """From 0 to 1 as `max_rounds` comes near. Turns then grow and waves cease, so that the run still arrives."""
+    return float(np.interp(_spent(view), [0.55, 0.9], [0, 1]))
+
+
+def _spent(view: View) -> float:
+    return len(view.history) / view.scenario.max_rounds

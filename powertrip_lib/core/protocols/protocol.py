@@ -81,6 +81,12 @@ class Step(NamedTuple):
     flying: Flights = NO_FLIGHTS  # goes on into the next round
     dropped: Flights = NO_FLIGHTS
 
+    def then(self, later: "Step") -> "Step":
+        """This step and the next, taken as one."""
+        return Step(
+            self.seconds + later.seconds, self.merged + later.merged, later.flying, self.dropped + later.dropped
+        )
+
     def costs(self, world: World, now_s: float) -> Costs:
         """What the sites cost from now until this step. Dropped work counts until then, and sends only if it ended."""
         every, end_s = self.merged + self.dropped + self.flying, now_s + self.seconds
@@ -107,6 +113,10 @@ class Protocol(Settings):
         `work` is empty only while work is flying and no site that the policy wants has power.
         """
         raise InputError(f"{type(self).__name__} needs a step(self, world, flying, work, now_s) method.")
+
+    def steps_of_round(self, world: World, flying: Flights, work: Work, now_s: float) -> list[Step]:
+        """The steps of a whole round, after which the model is scored and the policy asked again. Usually one."""
+        return [self.step(world, flying, work, now_s)]
 
     def site_s(self, compute_s: Any, delay_s: Any) -> Any:
         """How long each site needs for one update (Eq. 7)."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from powertrip_lib.base.settings import Count
 from powertrip_lib.core.protocols.deadline import Deadline
 from powertrip_lib.core.protocols.protocol import ROUNDING, Flights, Step
 from powertrip_lib.core.world.work import Work, work_s
@@ -16,10 +17,24 @@ class Timed(Deadline):
     If its power changes meanwhile it does more steps or fewer, and its update counts for that much more or less. It
     needs only its own clock for this. A real federation takes the planned steps instead, and waits for them.
 
-    If the round ends with the `first` so many updates, the others are not dropped but join later rounds, weighted by
+    If a merge takes the `first` so many updates, the others are not dropped but join later ones, weighted by
     `1 / sqrt(1 + staleness)`. Unlike under `buffered`, a site waits for the merge of its update before it starts again.
     It never repeats what it has just sent, which would make the model overshoot.
+
+    A round has up to so many `merges`, as waves are too short to be worth a score and a new plan each. It ends sooner
+    if one of its sites has lost its power.
     """
+
+    merges: Count = 1
+
+    def steps_of_round(self, world: World, flying: Flights, work: Work, now_s: float) -> list[Step]:
+        steps = [self.step(world, flying, work, now_s)]
+        while len(steps) < self.merges and steps[-1].flying:
+            now_s += steps[-1].seconds
+            if not world.power.at(now_s, work.sites).all():
+                break
+            steps.append(self.step(world, steps[-1].flying.a_round_later(), work, now_s))
+        return steps
 
     def step(self, world: World, flying: Flights, work: Work, now_s: float) -> Step:
         work = replace(work, weight=work.weight * len(work.sites))  # 1 on average, as for the work under way
@@ -29,6 +44,7 @@ class Timed(Deadline):
         left_s = flights.left_s(now_s)
         seconds = max(float(self._end_s(left_s)), 0)
         is_in = left_s <= seconds * (1 + ROUNDING)
+        is_in[np.argsort(left_s, kind="stable")[self.first or len(left_s) :]] = False  # a tie goes to the older work
         merged, late = flights[is_in], flights[~is_in]
         weight = merged.work.weight / (merged.work.weight.sum() or 1) / np.sqrt(1 + merged.work.staleness)
         merged = replace(merged, work=replace(merged.work, weight=weight))

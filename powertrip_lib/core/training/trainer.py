@@ -66,7 +66,8 @@ class Trainer:
             reports = self.step(round_number, work)
             seed_torch(self.recipe, "scoring", round_number)
             with self.local.template.seeded("scoring", round_number):
-                accuracy, loss, *losses, agreement = torch.cat([self.evaluate(), reports]).tolist()
+                score = self.evaluate() if work.scored else reports.new_full((2,), torch.nan)
+                accuracy, loss, *losses, agreement = torch.cat([score, reports]).tolist()
         accuracy = round(accuracy, 6) if np.isfinite(loss) else 0.0
         return Outcome(accuracy, loss, np.array(losses, np.float32), agreement)
 

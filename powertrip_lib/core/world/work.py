@@ -1,7 +1,9 @@
 """Who does how much training in a round. The clock charges for this, and training does exactly this."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,7 @@ class Work:
     stalled: float = 0.0  # the share of the computing in which they idle, for checkpoints and restarts
     share: float = 1.0  # of a whole round's updates that these are, for delayed Nesterov
     lead: str = ""  # the rule, if any, by which a site starts its next update ahead of the global model
+    scored: bool = True  # whether the model is then scored. Of several merges in one round, only the last is
 
     @property
     def samples(self) -> np.ndarray:
@@ -59,6 +62,15 @@ class Outcome:
     loss: float
     site_losses: np.ndarray
     agreement: float | None = math.nan  # None if the round was stored without it
+
+    @classmethod
+    def of_merges(cls, merges: Sequence["Outcome"]) -> "Outcome":
+        """One round's, from those of its merges: the last score, every site's loss, and the mean agreement."""
+        if len(merges) == 1:
+            return merges[0]
+        known = [merge.agreement for merge in merges if merge.agreement is not None and not math.isnan(merge.agreement)]
+        site_losses = np.concatenate([merge.site_losses for merge in merges])
+        return replace(merges[-1], site_losses=site_losses, agreement=fmean(known) if known else math.nan)
 
 
 def assign(scenario: Scenario, sites: np.ndarray, power: np.ndarray, samples: np.ndarray) -> Work:

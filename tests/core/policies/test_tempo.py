@@ -3,6 +3,9 @@ import pytest
 
 from powertrip_lib import InputError, Scenario, Tempo, plan, project_file, run
 from powertrip_lib.base.parameter_files import read_parameters
+from powertrip_lib.core.simulation import Learner, simulate
+from powertrip_lib.core.world.work import Outcome
+from powertrip_lib.experiments.world_building import build_world
 
 SKEWED = np.tile(np.eye(4, dtype=int) * 40, (3, 1))  # twelve sites, each with one of four labels
 EXAMPLE = project_file("traces/example_sites.csv")
@@ -67,6 +70,22 @@ def test_there_are_waves_until_the_rounds_run_short_but_none_under_momentum(scri
     assert len(scripted(scenario.replace(algorithm="diloco"), Tempo(), [0.1] * 9, SKEWED).rounds[0].sites) == 12
 
 
+@pytest.mark.parametrize("best", [2.0, -2.0])
+def test_waves_multiply_while_the_loss_falls_and_thin_out_while_it_swings(scripted, alike, best):
+    def waves(above):
+        losses = [best] + [best + abs(best) * above] * 39
+        result = scripted(Scenario(sites_file=alike(24)), Tempo(), [0.1] * 40, np.tile(SKEWED, (2, 1)), losses=losses)
+        return result.weighed().waves[[0, 13]].tolist()
+
+    assert waves(0) == pytest.approx([1 + 8 / np.e, 9])
+    assert waves(0.1) == pytest.approx([1 + 8 / np.e, 1 + 8 / np.e**2])
+
+
+def test_a_round_grows_from_a_third_of_a_turn_to_a_whole_one_as_rounds_run_out(scripted, alike):
+    rounds = scripted(Scenario(sites_file=alike(18)), Tempo(), [0.1] * 100, np.tile(SKEWED[:6], (3, 1))).rounds
+    assert (len(rounds[20].sites), len(rounds[55].sites)) == (6, 16)  # of 18 sites in 9 waves: 3 waves, then 8
+
+
 def test_a_protocol_that_the_scenario_names_is_kept(scripted):
     result = scripted(Scenario(site_count=12, protocol="deadline:first=1"), Tempo(), [0.1], SKEWED)
     assert (len(result.rounds[0].sites), len(result.rounds[0].dropped) > 0) == (1, True)
@@ -86,11 +105,17 @@ WORLDS += [{}, {"protocol": "overlap"}, {"protocol": "buffered:size=3"}, {"algor
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("changes", WORLDS)
-def test_it_keeps_the_batch_and_never_scales_the_average_up(scripted, seed, changes):
-    scenario, rng = Scenario(site_count=12, **changes), np.random.default_rng(seed)
-    labels = rng.integers(0, 9, (12, 4)) ** 2
-    for past in scripted(scenario, Tempo(), [0.1] * 8, labels, seed, agreement=rng.uniform(-0.1, 1)).rounds:
-        work = past.merged.work
+def test_it_keeps_the_batch_and_never_scales_a_merges_average_up(seed, changes):
+    scenario, rng = Scenario(site_count=12, max_rounds=8, **changes), np.random.default_rng(seed)
+    labels, agreement, merges = rng.integers(0, 9, (12, 4)) ** 2, rng.uniform(-0.1, 1), []
+
+    def learn(work):
+        merges.append(work)
+        return Outcome(0.1, 1.0, np.ones(len(work.sites)), agreement)
+
+    simulate(build_world(scenario, seed), Learner(labels, learn), Tempo(), seed)
+    assert sum(work.scored for work in merges) == 8
+    for work in merges:
         assert 0 < work.weight.sum() <= 1 + 1e-9
         assert work.batch.sum() == (400 if scenario.work == "pooled" else 20 * len(work.sites))
 

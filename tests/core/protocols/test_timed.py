@@ -42,3 +42,22 @@ def test_in_waves_a_quick_site_waits_for_its_merge_and_a_slow_one_counts_for_les
     second = protocol.step(steady, first.flying.a_round_later(), wanted, 4.2)
     assert (second.seconds, second.merged.work.sites.tolist()) == (pytest.approx(2.6), [2, 0])
     assert second.merged.work.weight.tolist() == pytest.approx([0.5 / 2**0.5, 0.5])
+
+
+def test_a_round_of_two_merges_is_those_two_steps(world):
+    steps = Timed(after=99, first=2, merges=2).steps_of_round(world([1, 1, 1]), NO_FLIGHTS, work(1, 2, 3), 0)
+    whole = steps[0].then(steps[1])
+    assert (len(steps), whole.seconds, whole.flying.work.sites.tolist()) == (2, pytest.approx(6.8), [1])
+    assert (whole.merged.work.sites.tolist(), whole.merged.work.staleness.tolist()) == ([0, 1, 2, 0], [0, 0, 1, 0])
+
+
+def test_a_round_ends_after_the_merge_at_which_a_site_has_lost_its_power(world):
+    fading = world([1, 1, 1], *[[0, 1, 1]] * 9)
+    steps = Timed(after=99, first=1, merges=9).steps_of_round(fading, NO_FLIGHTS, work(2, 5, 6), 0)
+    assert [step.seconds for step in steps] == pytest.approx([4.2, 4.2])  # the second ends after the 8th second
+
+
+def test_equal_sites_still_take_turns(world):
+    steps = Timed(after=99, first=1, merges=4).steps_of_round(world([1, 1, 1]), NO_FLIGHTS, work(1, 1, 1), 0)
+    assert [step.merged.work.sites.tolist() for step in steps] == [[0], [1], [2], [0]]
+    assert [step.seconds for step in steps] == pytest.approx([2.6, 0, 0, 2.6])
