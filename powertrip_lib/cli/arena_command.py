@@ -8,7 +8,9 @@ from powertrip_lib.base.files import write_csv
 from powertrip_lib.base.parameter_files import parse_settings
 from powertrip_lib.cli import shared_options
 from powertrip_lib.cli.terminal_output import check_folder, print_table
+from powertrip_lib.core.policies import as_policy
 from powertrip_lib.experiments import arena as racing
+from powertrip_lib.experiments.hindsight import REFERENCES
 from powertrip_lib.experiments.result_wording import BASELINES, readable_standings
 
 FIELD = ("frontier", "powertrip", "fastest", "fedcs", "oort:explore=0.05,preferred=0.2,penalty=10")
@@ -46,7 +48,8 @@ def arena(
     )
     if out:
         write_csv(out, results)
-    standings = racing.standings(results, baseline := results.policy.iloc[0])
+    baseline = against if against in REFERENCES else as_policy(against).label
+    standings = racing.standings(results, baseline)
     for crossing, title in (("first", "First crossing of the target"), ("held", "\nTarget held for three rounds")):
         print(title)
         print_table(readable_standings(standings, crossing))

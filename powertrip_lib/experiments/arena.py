@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from powertrip_lib.base.errors import unknown
+from powertrip_lib.base.errors import InputError, unknown
 from powertrip_lib.base.parameter_files import read_yaml
 from powertrip_lib.base.paths import editable, project_file
 from powertrip_lib.core.policies import as_policy
@@ -78,9 +78,16 @@ def arena(
     field = Sweep(
         Scenario(), {}, [Static() if isinstance(one, str) else one for one in entrants] if given else [], seeds
     )
+    scenarios = scenarios or fixed_scenarios()
+    for entrant in entrants:
+        if not any(searches(entrant, scenario, tune_steps) for scenario in scenarios.values()):
+            raise InputError(
+                f"{entrant} can run in none of these scenarios. A buffer needs sites that compute apart, in a star,"
+                " and async_diloco needs algorithm=diloco too."
+            )
     tables = [
         _entry(source, name, scenario, entrant, field.seeds, tune_steps)
-        for name, scenario in (scenarios or fixed_scenarios()).items()
+        for name, scenario in scenarios.items()
         for entrant in dict.fromkeys(entrants)
         if searches(entrant, scenario, tune_steps)
     ]
@@ -134,6 +141,8 @@ def standings(results: pd.DataFrame, against: str = BASELINE) -> pd.DataFrame:
     both = results[~is_baseline].merge(
         results[is_baseline], on=["crossing", "scenario", "seed"], suffixes=("", "_base")
     )
+    if both.empty:
+        raise InputError(f"Nothing raced against {against}. Name another policy, in a scenario where both can run.")
     rows = []
     for (crossing, policy), own in both.groupby(["crossing", "policy"], sort=False):
         by_scenario = [_ratio(name, part) for name, part in own.groupby("scenario", sort=False)]

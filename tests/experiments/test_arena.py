@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from powertrip_lib import Scenario, Static, arena, best_k, compare, outcomes, standings
+from powertrip_lib import InputError, Scenario, Static, arena, best_k, compare, outcomes, standings
 from powertrip_lib.experiments import arena as arena_module
 from powertrip_lib.experiments.arena import fixed_scenarios
 from powertrip_lib.experiments.hindsight import Axis, walk
@@ -140,3 +140,17 @@ def test_the_references_tune_k_steps_and_protocol_together(monkeypatch):
         ["diloco", "fedbuff", "protocol=buffered:size=3 stale_updates=plain", 0.5],
         ["diloco", "async_diloco", "protocol=buffered:size=3", 0.5],
     ]
+
+
+def test_an_entrant_that_can_run_nowhere_is_refused_before_any_training(monkeypatch):
+    monkeypatch.setattr(arena_module, "training_source", lambda _: pytest.fail)
+    with pytest.raises(InputError, match="async_diloco can run in none"):
+        arena(["tempo", "async_diloco"], {"plain": Scenario()})
+    with pytest.raises(InputError, match="fedbuff can run in none"):
+        arena(["tempo"], {"ring": Scenario(sync="ring")}, against="fedbuff")
+
+
+def test_a_baseline_with_no_rival_is_told_so(invoke):
+    small = ["--scenario", "digits_2s", "--seed", 0, "--set", "max_rounds=1", "--jobs", 1]
+    ended = invoke("arena", "--against", "static:k=2", "--policy", "static:k=2", *small)
+    assert (ended.returncode, "Nothing raced against static:k=2" in ended.stderr) == (2, True)
