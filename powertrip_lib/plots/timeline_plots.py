@@ -31,8 +31,10 @@ def timeline(updates: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax = axes(ax, "Simulated time (s)", height=1.9 + 0.22 * min(lane.max(), MOST_NAMES), grid=None)
     computed_s = np.minimum(updates.start_s + updates.compute_s, updates.end_s)
     arrived_s = np.minimum(computed_s + updates.delay_s, updates.end_s)
+    again_s = updates.start_s.groupby(lane).shift(-1)  # a site that starts again once its update is in waits no more
+    waited_s = np.fmin(updates.end_s, again_s.where(again_s >= arrived_s * (1 - 1e-9)))
     for part, begin_s, end_s, below in (
-        ("waits", arrived_s, updates.end_s, 0.2),
+        ("waits", arrived_s, waited_s, 0.2),
         ("computes", updates.start_s, computed_s, -0.2),
         ("sends", computed_s, arrived_s, 0.2),
     ):
