@@ -36,7 +36,7 @@ def test_one_site_and_identical_sites(scripted, sites_file, policy, work, count)
     scenario = Scenario(sites_file=sites_file(*[(f"s{i}", 0.25, 0, 12) for i in range(count)]), work=work)
     for past in scripted(scenario, policy, [0.1] * 8).rounds:
         five_steps_s = 32 if work == "per_site" else 640 / len(past.sites)
-        steps = past.merged.work.steps[0] if policy == "tempo" else 5
+        steps = past.merged.work.steps.max() if policy == "tempo" else 5
         assert past.seconds == pytest.approx(five_steps_s * steps / 5 + (policy != "centralized"))
 
 

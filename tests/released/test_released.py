@@ -32,7 +32,7 @@ CHANGED = {
     "powertrip_lib.gpu_curves(hosts_w)": "None",
     "powertrip_lib.read_telemetry().spare_power()(host_power)": "None",
     **{f"powertrip_lib.Tempo{key}": "gone" for key in ("(most)", ".most", "(pressure)", ".pressure")},
-    "powertrip_lib.Tempo(waves)": "2",
+    "powertrip_lib.Tempo(waves)": "8",
     "powertrip tune --count-cap": {"default": True, "repeats": False},
 }
 """Promises that were broken on purpose, with what each is now ("gone" if so). Each has its step in CHANGELOG.md."""

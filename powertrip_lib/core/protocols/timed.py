@@ -21,19 +21,20 @@ class Timed(Deadline):
     `1 / sqrt(1 + staleness)`. Unlike under `buffered`, a site waits for the merge of its update before it starts again.
     It never repeats what it has just sent, which would make the model overshoot.
 
-    A round has up to so many `merges`, as waves are too short to be worth a score and a new plan each. It ends sooner
-    if one of its sites has lost its power.
+    A round has so many `merges`, as waves are too short to be worth a score and a new plan each, and then any whose
+    updates are already in. It ends sooner if one of its sites has lost its power.
     """
 
     merges: Count = 1
 
     def steps_of_round(self, world: World, flying: Flights, work: Work, now_s: float) -> list[Step]:
         steps = [self.step(world, flying, work, now_s)]
-        while len(steps) < self.merges and steps[-1].flying:
+        while self.first and (flying := steps[-1].flying):
             now_s += steps[-1].seconds
-            if not world.power.at(now_s, work.sites).all():
+            is_due = np.count_nonzero(flying.left_s(now_s) <= ROUNDING * now_s) >= self.first
+            if not ((is_due or len(steps) < self.merges) and world.power.at(now_s, work.sites).all()):
                 break
-            steps.append(self.step(world, steps[-1].flying.a_round_later(), work, now_s))
+            steps.append(self.step(world, flying.a_round_later(), work, now_s))
         return steps
 
     def step(self, world: World, flying: Flights, work: Work, now_s: float) -> Step:

@@ -81,8 +81,9 @@ def test_waves_multiply_while_the_loss_falls_and_thin_out_while_it_swings(script
     assert waves(0.1) == pytest.approx([1 + 8 / np.e, 1 + 8 / np.e**2])
 
 
-def test_a_round_grows_from_a_third_of_a_turn_to_a_whole_one_as_rounds_run_out(scripted, alike):
-    rounds = scripted(Scenario(sites_file=alike(18)), Tempo(), [0.1] * 100, np.tile(SKEWED[:6], (3, 1))).rounds
+def test_a_round_grows_from_a_third_of_a_turn_to_a_whole_one_as_rounds_run_out(scripted, sites_file):
+    scenario = Scenario(sites_file=sites_file(*[(f"s{i}", 1 - i / 999, 0, 12) for i in range(18)]))
+    rounds = scripted(scenario, Tempo(), [0.1] * 100, np.tile(SKEWED[:6], (3, 1))).rounds
     assert (len(rounds[20].sites), len(rounds[55].sites)) == (6, 16)  # of 18 sites in 9 waves: 3 waves, then 8
 
 

@@ -57,7 +57,7 @@ def test_a_round_ends_after_the_merge_at_which_a_site_has_lost_its_power(world):
     assert [step.seconds for step in steps] == pytest.approx([4.2, 4.2])  # the second ends after the 8th second
 
 
-def test_equal_sites_still_take_turns(world):
-    steps = Timed(after=99, first=1, merges=4).steps_of_round(world([1, 1, 1]), NO_FLIGHTS, work(1, 1, 1), 0)
-    assert [step.merged.work.sites.tolist() for step in steps] == [[0], [1], [2], [0]]
-    assert [step.seconds for step in steps] == pytest.approx([2.6, 0, 0, 2.6])
+def test_equal_sites_are_merged_in_waves_too_but_within_one_round(world):
+    steps = Timed(after=99, first=1).steps_of_round(world([1, 1, 1]), NO_FLIGHTS, work(1, 1, 1), 0)
+    assert [step.merged.work.sites.tolist() for step in steps] == [[0], [1], [2]]
+    assert [step.seconds for step in steps] == pytest.approx([2.6, 0, 0])
